@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import pyops
-from tests.support import assert_same
+from tests.support import DEVICE, assert_same
 
 NAMES = [name for name in vars(pyops.nn) if name.endswith(("1d", "2d", "3d"))]
 
@@ -25,7 +25,8 @@ class Residual(nn.Module):
         return (self.body(x) + self.skip(x)).relu()
 
 
-def resnet18(width=8):
+def resnet18():
+    width = 64 if DEVICE == "cuda" else 8  # The real width would take the emulator too long.
     stages = [width, width, 2 * width, 4 * width, 8 * width]
     blocks = [
         block
@@ -49,6 +50,9 @@ class UNet3d(nn.Module):
         return self.up(torch.cat([skip, self.unpool(self.smooth(self.middle(pooled)), indices)], 1))
 
 
+NETWORKS = [(resnet18, (4, 3, 64, 64)), (UNet3d, (2, 1, 8, 8, 8))]
+
+
 def losses(model, input):
     optimizer, found = torch.optim.SGD(model.parameters(), 0.05), []
     for _ in range(4):
@@ -60,25 +64,31 @@ def losses(model, input):
     return found
 
 
-@pytest.fixture
-def process_group(device, tmp_path):
-    store = torch.distributed.FileStore(str(tmp_path / "store"), 1)
-    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
-    yield
+def assert_trains_alike(build, shape, wrap=lambda model: model, rank=0):
+    model = build().double().to(DEVICE)
+    input = torch.randn(shape, dtype=torch.float64, device=DEVICE) + rank
+    with pyops.emulate(), pyops.record() as launches:
+        found = losses(wrap(pyops.nn.convert(copy.deepcopy(model))), input)
+    assert any("backward" in launch.kernel for launch in launches)
+    assert found == pytest.approx(losses(wrap(model), input), rel=1e-7)
+
+
+@pytest.mark.parametrize(("build", "shape"), NETWORKS)
+def test_a_converted_network_trains_to_the_same_losses(build, shape):
+    assert_trains_alike(build, shape)
+
+
+def train_as_one_of_two(rank, store):
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    for build, shape in NETWORKS:
+        assert_trains_alike(build, shape, nn.parallel.DistributedDataParallel, rank)
     torch.distributed.destroy_process_group()
 
 
-@pytest.mark.usefixtures("process_group")
-@pytest.mark.parametrize(
-    "wrap", [lambda model: model, nn.parallel.DistributedDataParallel], ids=["plain", "ddp"]
-)
-@pytest.mark.parametrize(("build", "shape"), [(resnet18, (4, 3, 64, 64)), (UNet3d, (2, 1, 8, 8, 8))])
-def test_a_converted_network_trains_to_the_same_losses(build, shape, wrap, device):
-    model, input = build().double().to(device), torch.randn(shape, dtype=torch.float64, device=device)
-    with pyops.record() as launches:
-        found = losses(wrap(pyops.nn.convert(copy.deepcopy(model))), input)
-    assert any("backward" in launch.kernel for launch in launches)
-    assert found == pytest.approx(losses(model, input), rel=1e-7)
+def test_so_it_does_in_two_processes(tmp_path):
+    torch.multiprocessing.spawn(train_as_one_of_two, (tmp_path / "store",), nprocs=2)
 
 
 @pytest.mark.parametrize("name", NAMES)
