@@ -11,15 +11,13 @@ import torch
 from pyops.export.catalogue import CATALOGUE
 from pyops.export.ops import OPS
 from pyops.runtime.sources import KERNELS
-from tests.support import DEVICE
+from tests.support import DEVICE, needs_nvcc
 
 WHOLE_OPS = [op + " --backward" * (op != "materialize") for op in OPS]
 EXPORTS = list(dict.fromkeys([*WHOLE_OPS, *(kernel.example for kernel in CATALOGUE.values())]))
 STRICT = ["nvcc", "-std=c++17", "-Xcompiler=-Wall,-Werror", "-Werror=all-warnings"]
 # Runs a script as `python example.py` would, but any import of pyops fails.
 WITHOUT_PYOPS = "import runpy, sys; sys.modules['pyops'] = None; runpy.run_path('example.py')"
-
-needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc, from the CUDA toolkit")
 
 
 def run(*command, folder):

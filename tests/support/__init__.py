@@ -1,6 +1,7 @@
 """What the tests of all ops share: awkward values, awkward layouts, and one way to compare."""
 
 import math
+import shutil
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torc
 DTYPES = FLOATS + INTEGERS
 FLAVOURS = ["random", "ties", "special", "lowest"]
 MARGIN = 64  # elements of poison on each side; it keeps the alignment of the view
+
+needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc, from the CUDA toolkit")
 
 
 def needs_gigabytes(count):

@@ -36,6 +36,23 @@ template <int N, class T> __device__ __forceinline__ void store(T* address, cons
   *reinterpret_cast<Words<T, N>*>(address) = bit_cast<Words<T, N>>(vector);
 }
 
+// [store-whole]
+// For global memory, up to 16 bytes. The compiler may split a `store` into words, but it cannot split this.
+template <int N, class T> __device__ __forceinline__ void store_whole(T* address, const Vector<T, N>& vector) {
+  static_assert(sizeof(vector) <= 16);
+#ifdef __CUDA_ARCH__
+  [[maybe_unused]] const Words<T, N> words = bit_cast<Words<T, N>>(vector);
+  if constexpr (sizeof(vector) == 16)
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address),
+                 "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+  else if constexpr (sizeof(vector) == 8)
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(address), "r"(words[0]), "r"(words[1]) : "memory");
+  else
+#endif
+    store(address, vector);
+}
+// [/store-whole]
+
 template <int N, class T> __device__ __forceinline__ Vector<T, N> splat(T value) {
   Vector<T, N> vector;
 #pragma unroll

@@ -35,7 +35,7 @@ __global__ void copy_channels(const __grid_constant__ CopyChannelsParams<From, T
 #pragma unroll
     for (int i = 0; i < Channels * Width; ++i) to[i % Channels][i / Channels] = cast<To>(from[i / Width][i % Width]);
 #pragma unroll
-    for (int v = 0; v < Channels; ++v) store(p.output + start.of[1] + v * p.plane_stride + pixel, to[v]);
+    for (int v = 0; v < Channels; ++v) store_whole(p.output + start.of[1] + v * p.plane_stride + pixel, to[v]);
   }
 }
 // [/copy-channels]

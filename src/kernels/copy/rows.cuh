@@ -42,7 +42,7 @@ __global__ void copy_rows(const __grid_constant__ CopyRowsParams<From, To> p) {
     } else {
       values = load<Width>(p.input + start.of[0] + column);
     }
-    store(p.output + start.of[1] + column, cast_each<To>(values));
+    store_whole(p.output + start.of[1] + column, cast_each<To>(values));
   }
   // [/copy-rows]
 

@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(Threads) copy_tiles(const __grid_constant__ Co
 #pragma unroll
       for (int i = 0; i < Width; ++i) values[i] = cell(down.place(turn) + i, down.line(turn));
       if (down.line(turn) < columns && down.place(turn) < rows)
-        store(output + down.offset(turn, p.columns.output_stride, p.rows.output_stride), values);
+        store_whole(output + down.offset(turn, p.columns.output_stride, p.rows.output_stride), values);
     }
     __syncthreads();  // The next tile overwrites this one.
     // [/copy-tiles]

@@ -36,7 +36,7 @@ __global__ void pool_planes_backward(const __grid_constant__ PoolPlanesParams<T,
         p.pool.grad_input + first * p.input_stride + site.input + g.input_offset(site.at[0], site.at[1], site.at[2]);
 #pragma unroll
     for (int j = 0; j < Planes; ++j, target += p.input_stride)
-      if (j < planes) store(target, sums[j].rounded());
+      if (j < planes) store_whole(target, sums[j].rounded());
   }
 }
 
