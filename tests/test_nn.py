@@ -54,7 +54,7 @@ NETWORKS = [(resnet18, (4, 3, 64, 64)), (UNet3d, (2, 1, 8, 8, 8))]
 
 
 def losses(model, input):
-    optimizer, found = torch.optim.SGD(model.parameters(), 0.05), []
+    optimizer, found = torch.optim.SGD(model.parameters(), 0.002), []
     for _ in range(4):
         optimizer.zero_grad()
         loss = (model(input) - 1).square().mean()
@@ -71,6 +71,7 @@ def assert_trains_alike(build, shape, wrap=lambda model: model, rank=0):
         found = losses(wrap(pyops.nn.convert(copy.deepcopy(model))), input)
     assert any("backward" in launch.kernel for launch in launches)
     assert found == pytest.approx(losses(wrap(model), input), rel=1e-7)
+    assert found[-1] < found[0]
 
 
 @pytest.mark.parametrize(("build", "shape"), NETWORKS)
