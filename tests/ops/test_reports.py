@@ -191,7 +191,7 @@ def test_80827_only_the_stored_element_gets_gradient(device):
 @pytest.mark.gpu
 def test_41099_memory_for_the_output_alone():
     input = torch.randn(32, 64, 112, 112, dtype=torch.float16, device="cuda")
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+    # A running total, since the garbage collector may lower a peak by freeing another test's tensor.
+    before = torch.cuda.memory_stats()["requested_bytes.all.allocated"]
     output = pyops.max_pool2d(input, 2)
-    assert torch.cuda.memory_stats()["requested_bytes.all.peak"] - before == output.nbytes
+    assert torch.cuda.memory_stats()["requested_bytes.all.allocated"] - before == output.nbytes
