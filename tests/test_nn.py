@@ -70,7 +70,7 @@ def assert_trains_alike(build, shape, wrap=lambda model: model, rank=0):
     with pyops.emulate(), pyops.record() as launches:
         found = losses(wrap(pyops.nn.convert(copy.deepcopy(model))), input)
     assert any("backward" in launch.kernel for launch in launches)
-    assert found == pytest.approx(losses(wrap(model), input), rel=1e-7)
+    assert found == pytest.approx(losses(wrap(model), input), rel=1e-10)
     assert found[-1] < found[0]
 
 
