@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "kernels/copy/plan/methods.h"
+#include "kernels/pool/plan/backward_methods.h"
 #include "kernels/pool/plan/methods.h"
 #include "kernels/topk/plan/methods.h"
 #include "kernels/unpool/plan/methods.h"

@@ -1,32 +1,19 @@
-// Pooling's methods, in the order in which they are tried.
+// Pooling's forward methods, in the order in which they are tried.
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_METHODS_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_METHODS_H
 
 #include "box.h"
 #include "general.h"
-#include "general_backward.h"
 #include "long.h"
-#include "planes_backward.h"
 #include "pyramid.h"
-#include "pyramid_backward.h"
-#include "scatter_backward.h"
 #include "small.h"
-#include "small_backward.h"
 #include "spaced.h"
-#include "take.h"
 #include "teams.h"
-#include "whole_backward.h"
 
 namespace stride_by_stride::plans {
 
 inline const Methods<PoolProblem> pool_methods =
     methods<PoolProblem, PoolSpaced, PoolSmall, PoolLong, PoolBox, PoolPyramid, PoolTeams, PoolGeneral>();
-
-inline const Methods<PoolProblem> pool_backward_methods =
-    methods<PoolProblem, PoolWholeBackward, PoolSmallBackward, PoolPyramidBackward, PoolScatterBackward,
-            PoolPlanesBackward, PoolGeneralBackward>();
-
-inline const Methods<PoolProblem> pool_take_methods = methods<PoolProblem, PoolTake>();
 
 }  // namespace stride_by_stride::plans
 #endif
