@@ -9,6 +9,7 @@ from pyops.bench.contenders import Entries
 from pyops.bench.host import HOST_CASES
 from pyops.bench.measure import measure
 from pyops.bench.overhead import SMALL_CALLS, measure_overhead
+from pyops.bench.topk_libraries import Library
 from pyops.bench.workloads import Workload
 from pyops.cli import main
 
@@ -75,12 +76,13 @@ def test_a_wrong_result_is_reported_and_never_timed(card, monkeypatch, workload,
 
 
 def test_a_library_is_checked_too_and_may_decline(card, monkeypatch):
-    def pretend(name, input, args):
-        return lambda: input.topk(args["k"], largest=name != "wrong")
+    def pretend(library, input, args):
+        return lambda: input.topk(args["k"], largest=library.source != "wrong")
 
-    monkeypatch.setattr(contenders, "LIBRARIES", {name: name for name in ("right", "wrong", "declines")})
-    monkeypatch.setattr(contenders, "takes", lambda name, input, args: name != "declines")
-    monkeypatch.setattr(contenders, "LibraryCall", pretend)
+    libraries = {name: Library(name, "") for name in ("right", "wrong", "declines")}
+    monkeypatch.setattr(contenders, "LIBRARIES", libraries)
+    monkeypatch.setattr(contenders, "takes", lambda library, input, args: library.source != "declines")
+    monkeypatch.setattr(contenders, "TopkCall", pretend)
     row = measure(TOPK, Entries(libraries=True), card, 1e6)
     assert (list(row.timings), list(row.failures)) == (["pyops", "torch", "right"], ["wrong"])
 

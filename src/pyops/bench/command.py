@@ -22,7 +22,7 @@ from pyops.bench.measure import describe, measure
 from pyops.bench.overhead import SMALL_CALLS, measure_overhead
 from pyops.bench.results import COMMITTED, Row, load_results
 from pyops.bench.sweeps import sweeps
-from pyops.bench.workloads import Workload, load_workloads
+from pyops.bench.workloads import WIDE_WORKLOADS, Workload, load_workloads
 
 Loaded = TypeVar("Loaded")
 
@@ -39,7 +39,7 @@ def add_command(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         metavar="NAME",
         help="workloads, patterns such as 'resnet*', or suites: pool, topk and copy (the default), "
-        "sweep, topk_sweep, hard, overhead, host, cpu, all",
+        "wide_pool, wide_topk, sweep, topk_sweep, hard, overhead, host, cpu, all",
     )
     add("--list", action="store_true", help="list the chosen workloads and stop; needs no GPU")
     add(
@@ -54,7 +54,7 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     add("--workloads", type=Path, metavar="FILE", help="a TOML file of your own workloads")
     add("--seed", type=int, default=0, help="draws the sweeps' shapes (default: 0)")
     add("--compile", action="store_true", help="also time torch.compile")
-    add("--libraries", action="store_true", help="also time the top-k of CUB and FlashInfer")
+    add("--libraries", action="store_true", help="also time CUB and FlashInfer on top-k")
     add("--steps", action="store_true", help="also time the slower kernels that the chapters start from")
     add("--also", action="append", default=[], metavar="METHOD,...", help="also time these methods of ours")
     add("--no-torch", action="store_true", help="do not time eager torch")
@@ -101,9 +101,11 @@ def _choose(names: Sequence[str], own_file: Path | None, seed: int) -> Sequence[
     default = _read(load_workloads, own_file) if own_file else load_workloads()
     known: Sequence[Workload | HostCase] = default
     if not own_file:
-        hard = [w.with_distribution(name) for w in default if w.op == "topk" for name in DISTRIBUTIONS]
+        named = [*default, *load_workloads(WIDE_WORKLOADS)]
+        floats = [w for w in named if w.op == "topk" and "float" in w.dtype]
+        hard = [w.with_distribution(name) for w in floats for name in DISTRIBUTIONS]
         small = [replace(workload, name=f"overhead/{workload.name}") for workload in SMALL_CALLS]
-        known = [*small, *HOST_CASES, *CPU_CASES, *default, *hard, *sweeps(seed)]
+        known = [*small, *HOST_CASES, *CPU_CASES, *named, *hard, *sweeps(seed)]
 
     def matches(workload: Workload | HostCase, name: str) -> bool:
         same_depth = name.count("/") == workload.name.count("/") or "/" in name

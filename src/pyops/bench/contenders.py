@@ -12,7 +12,7 @@ import pyops
 from pyops.bench.distributions import DISTRIBUTIONS
 from pyops.bench.results import OURS
 from pyops.bench.steps import Op, forcing, steps_of
-from pyops.bench.topk_libraries import LIBRARIES, LibraryCall, takes
+from pyops.bench.topk_libraries import LIBRARIES, SortCall, TopkCall, takes
 from pyops.bench.workloads import Workload
 
 Call = Callable[[], tuple[Tensor, ...]]  # It gives the op's outputs, then in training the input's gradient.
@@ -95,10 +95,13 @@ def our_calls(case: Case, entries: Entries) -> dict[str, Call]:
 
 
 def peer_calls(case: Case, entries: Entries) -> dict[str, Call]:
-    """Compiling takes seconds, so torch.compile and the libraries sit out the sweeps and the hard rows."""
+    """Compiling takes seconds, so the libraries sit out top-k's sweep and its hard rows.
+
+    So does torch.compile, which only calls torch's own kernel for a top-k.
+    """
     workload = case.workload
     calls = {"torch": case.call(torch_op(workload))} if entries.torch else {}
-    if workload.suite in ("sweep", "topk_sweep", "hard"):
+    if workload.suite in ("topk_sweep", "hard"):
         return calls
     if entries.compile:
         torch.compiler.reset()
@@ -106,5 +109,6 @@ def peer_calls(case: Case, entries: Entries) -> dict[str, Call]:
     if entries.libraries and workload.op == "topk" and workload.mode == "forward":
         for name, library in LIBRARIES.items():
             if takes(library, case.input, workload.args):
-                calls[name] = LibraryCall(library, case.input, workload.args)
+                kind = SortCall if library.sorts else TopkCall
+                calls[name] = kind(library, case.input, workload.args)
     return calls

@@ -10,6 +10,7 @@ from pyops.bench.card import Card
 from pyops.bench.checking import expected_outputs, fault_in_ours, fault_in_peer
 from pyops.bench.contenders import Call, Case, Entries, draw_case, our_calls, peer_calls
 from pyops.bench.results import Row, Timing
+from pyops.bench.topk_libraries import LibraryCall
 from pyops.bench.workloads import Workload
 
 LONGEST_ERROR = 600
@@ -58,8 +59,7 @@ def measure(workload: Workload, entries: Entries, card: Card, bandwidth: float, 
 
 
 def _values(call: Call, outputs: tuple[Tensor, ...]) -> Tensor:
-    """A library that only finds the largest is given the negated input of a search for the smallest."""
-    return -outputs[0] if getattr(call, "negated", False) else outputs[0]
+    return call.values(outputs) if isinstance(call, LibraryCall) else outputs[0]
 
 
 def _least_bytes(case: Case, output_shape: torch.Size) -> int:

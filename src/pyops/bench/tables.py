@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from pyops.bench.results import OURS, HostTime, Results, Row, geometric_mean
 
 Table = tuple[list[str], list[list[str]]]  # the header, and the body
-PEERS = ("torch", "compile", "CUB", "CUB batched", "FlashInfer")
+PEERS = ("torch", "compile", "CUB", "CUB batched", "FlashInfer", "CUB segmented sort", "CUB device sort")
 LAUNCH_MICROSECONDS = 5  # about what the device spends on a kernel that does nothing
 FAMILIES = {
     "pool": "pooling",
     "topk": "top-k",
     "copy": "strided copy",
+    "wide_pool": "pooling, hard regimes",
+    "wide_topk": "top-k, hard regimes",
     "sweep": "random pooling and copies",
     "topk_sweep": "random top-k",
 }
@@ -97,7 +99,8 @@ def hard_table(results: Results) -> Table:
                 for distribution in distributions
             ),
         ]
-        for row in timed(results.suite("topk"))
+        for row in timed(results.suite("topk", "wide_topk"))
+        if any(name.startswith(f"{row.name}/") for name in times)
     ]
     return ["workload", "random, µs", *distributions], body
 

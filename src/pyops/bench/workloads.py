@@ -11,6 +11,7 @@ from pyops.geometry import Layout, named_layout
 from pyops.ops.tensors import DTYPES
 
 WORKLOADS = Path(__file__).with_name("workloads.toml")
+WIDE_WORKLOADS = WORKLOADS.with_name("workloads-wide.toml")
 OPS = (
     *(
         f"{rule}{kind}_pool{dims}d"
