@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# The tests run side by side on tiny tensors, where torch's own threads only spin. Notebooks inherit this too.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

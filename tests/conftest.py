@@ -9,8 +9,6 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-# The tensors are tiny and the tests run side by side, so torch's own threads would only get in the way.
-torch.set_num_threads(1)
 
 
 def pytest_runtest_setup(item):

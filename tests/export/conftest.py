@@ -13,6 +13,8 @@ from pyops.export import command
 from tests.support import DEVICE
 
 STRICT = ["nvcc", "-std=c++17", "-Xcompiler=-Wall,-Werror", "-Werror=all-warnings"]
+# An export can hold dozens of kernels, and optimising them takes longer than emulating the few that run.
+QUICKLY = ["--nvcc=--Ofast-compile=max"] * (DEVICE == "cpu")
 
 
 @pytest.fixture
@@ -53,4 +55,4 @@ def architecture():
 def run_caller(folder, source):
     """Runs a program that uses the export in `folder`, on the GPU or else on the emulator."""
     shutil.copy(source, folder / "caller.cu")
-    assert "is right" in run(sys.executable, "-m", "pyops", "run", "caller.cu", folder=folder)
+    assert "is right" in run(sys.executable, "-m", "pyops", "run", "caller.cu", *QUICKLY, folder=folder)

@@ -12,7 +12,7 @@ from pyops.cli import main
 from pyops.export.catalogue import CATALOGUE
 from pyops.export.ops import OPS
 from pyops.runtime.sources import KERNELS
-from tests.export.conftest import STRICT, architecture, run, run_caller
+from tests.export.conftest import QUICKLY, STRICT, architecture, run, run_caller
 from tests.support import DEVICE, needs_nvcc
 
 KERNEL_PAGES = runpy.run_path(Path(__file__).resolve().parents[2] / "book/_ext/kernel_pages.py")
@@ -20,12 +20,12 @@ KERNEL_PAGES = runpy.run_path(Path(__file__).resolve().parents[2] / "book/_ext/k
 WITHOUT_PYOPS = "import runpy, sys; sys.modules['pyops'] = None; runpy.run_path('example.py')"
 
 
-def status_of_example(folder):
-    return main(["run", str(folder / "example.cu"), *(f"--nvcc={flag}" for flag in STRICT[1:])])
+def status_of_example(folder, *options):
+    return main(["run", str(folder / "example.cu"), *options, *(f"--nvcc={flag}" for flag in STRICT[1:])])
 
 
-def assert_examples_pass(folder, capfd):
-    assert status_of_example(folder) == 0
+def assert_examples_pass(folder, capfd, *options):
+    assert status_of_example(folder, *options) == 0
     assert "is right" in capfd.readouterr().out
     if DEVICE == "cuda":
         assert "is right" in run(sys.executable, "-c", WITHOUT_PYOPS, folder=folder)
@@ -34,7 +34,7 @@ def assert_examples_pass(folder, capfd):
 @needs_nvcc
 @pytest.mark.parametrize("op", OPS)
 def test_the_examples_of_a_whole_op_pass(op, export, capfd):
-    assert_examples_pass(export(op + " --backward" * (op != "materialize")), capfd)
+    assert_examples_pass(export(op + " --backward" * (op != "materialize")), capfd, *QUICKLY)
 
 
 @needs_nvcc

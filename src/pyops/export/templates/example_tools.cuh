@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <random>
 
 #include "kernels/common/launch.cuh"
 
@@ -18,10 +17,7 @@ inline void require(bool holds, const char* otherwise) {
 }
 inline void require(cudaError_t error) { require(!error, cudaGetErrorString(error)); }
 
-inline i64 draw(i64 below) {
-  static std::mt19937_64 engine;
-  return engine() % below;
-}
+inline i64 draw(i64 below) { return std::rand() % below; }
 
 // The coordinates of element number `flat`.
 inline Sizes coordinates(i64 flat, const Sizes& sizes) {
