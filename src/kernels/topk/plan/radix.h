@@ -4,60 +4,63 @@
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_RADIX_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_RADIX_H
 
-#include "../merge.cuh"
 #include "../radix.cuh"
-#include "sort.h"
+#include "radix_sort.h"
 
 namespace stride_by_stride::plans {
 
 struct TopkRadix : Anywhere {
   static constexpr const char* name = "topk_radix";
-  static constexpr i64 threads = 512, smallest_piece_bytes = 65536, most_pieces = 256;
+  static constexpr i64 smallest_piece_bytes = 65536;
+  static constexpr i64 worth_launches_bytes = 256 * 1024;  // One block selects from this in the time that they cost.
 
   static bool fits(const TopkProblem& p) { return p.is_tunable(); }
 
   static Kernel select(const TopkProblem& p) { return {"topk/radix.cuh", spell(name, p.dtype.name)}; }
-  static Kernel unpack(const TopkProblem& p) { return {"topk/merge.cuh", spell("topk_unpack", p.dtype.name)}; }
-  static Kernel merge(const TopkProblem& p, KeyType key) {
-    return {"topk/merge.cuh", spell("topk_merge", p.dtype.name, key.name)};
-  }
   static Kernels variants(const TopkProblem& p) {
-    Kernels all = {select(p), unpack(p)};
-    for (const KeyType key : p.key_types()) all.push_back(TopkSort::kernel(p, key)), all.push_back(merge(p, key));
+    Kernels all = RadixSort::variants(p);
+    all.push_back(select(p));
     return all;
   }
 
-  // Slices are cut into enough pieces for two blocks on each streaming multiprocessor. Pieces of one slice must wait
-  // for each other between passes, and only the end of a launch makes blocks do that.
-  static void plan_select(const TopkProblem& p, Plan& plan) {
-    const i64 vectors = ceil_div(p.positions(), p.width()), filling = ceil_div(2 * p.target.multiprocessors, p.count);
-    const i64 large_pieces = std::max<i64>(vectors * vector_bytes / smallest_piece_bytes, 1);
-    const i64 pieces = std::min({filling, large_pieces, most_pieces});
-    RadixPiece* const scratch =
-        pieces > 1 ? plan.take_scratch<RadixPiece>(p.count * pieces * i64(sizeof(RadixPiece))) : nullptr;
-    const int passes = p.dtype.bytes + 1, in_a_launch = pieces > 1 ? 1 : passes;
-    for (int first = 0; first < passes; first += in_a_launch)
-      plan.launch(select(p), p.count * pieces, threads, 0,
-                  TopkRadixParams<Any>{p.slices(), scratch, fast_divmod(pieces), ceil_div(vectors, pieces), first,
-                                       first + in_a_launch - 1, p.sorted});
+  // Slices are cut into enough pieces for two blocks on each streaming multiprocessor.
+  static i64 pieces_for(const TopkProblem& p) {
+    const i64 bytes = p.length * p.dtype.bytes, filling = 2 * p.target.multiprocessors / p.count;
+    if (bytes < worth_launches_bytes) return 1;
+    return std::max<i64>(std::min(filling, bytes / smallest_piece_bytes), 1);
   }
 
-  // If one block cannot sort the winners, blocks sort runs of them, and then each launch merges pairs of runs.
-  static void plan_sort(const TopkProblem& p, Plan& plan) {
-    if (TopkSort::fits_a_block(p, p.k)) return TopkSort::plan_runs(p, ceil_div(p.k, keys_per_thread), 1, true, plan);
-    const i64 run_threads = p.key().bytes == 4 ? 1024 : 512;  // Their keys fit in any GPU's shared memory.
-    const i64 tile = run_threads / 2 * keys_per_thread, tiles = ceil_div(p.k, tile);
-    i64 run = run_threads * keys_per_thread, half = 0;
-    TopkSort::plan_runs(p, run_threads, ceil_div(p.k, run), true, plan);
-    for (; run < p.k; run *= 2, half = 1 - half)
-      plan.launch(merge(p, p.key()), p.count * tiles, run_threads / 2, tile * p.key().bytes,
-                  TopkMergeParams<Any>{p.slices(), p.index_bits(), half, run, fast_divmod(tiles)});
-    plan.for_each(unpack(p), p.count * p.k, TopkUnpackParams<Any>{p.slices(), half, fast_divmod(p.k)});
+  static void plan_select(const TopkProblem& p, RadixList<Any> winners, Selection* selections, Plan& plan) {
+    // A wrong guess wastes one pass. Keys that one histogram tells apart need no guess.
+    const i64 bits = 8 * p.dtype.bytes, passes = ceil_div(bits, select_bits) + (bits > select_bits), last = passes + 1;
+    const i64 pieces = pieces_for(p), piece_vectors = ceil_div(p.positions(), p.width() * pieces);
+    TopkRadixParams<Any> params = {p.slices(),          winners,       selections, nullptr, nullptr,
+                                   fast_divmod(pieces), piece_vectors, passes,     0,       last};
+    if (pieces == 1) return plan.launch(select(p), p.count, select_threads, 0, params);
+    params.scratch = plan.take_scratch<RadixPiece>(p.count * pieces * i64(sizeof(RadixPiece)));
+    params.totals = plan.take_scratch<Histogram>(p.count * passes * i64(sizeof(Histogram)));
+    for (i64 step = 0; step <= last; ++step) {
+      params.first_step = params.last_step = step;
+      plan.launch(select(p), p.count * pieces, select_threads, 0, params);
+    }
+  }
+
+  // Room for a few more than k spares wide keys a second pass. It must not push the sort out of one block.
+  static i64 capacity(const TopkProblem& p) {
+    const i64 roomy = p.k + (p.dtype.bytes > 1 ? p.k / 16 : 0), in_a_block = RadixSort::block_capacity(p);
+    return p.k <= in_a_block ? std::min(roomy, in_a_block) : roomy;
   }
 
   static void plan(const TopkProblem& p, Plan& plan) {
-    plan_select(p, plan);
-    if (p.sorted) plan_sort(p, plan);
+    if (!p.sorted) return plan_select(p, {}, nullptr, plan);
+    // Selecting costs about as much as sorting a quarter more.
+    const i64 in_a_block = RadixSort::block_capacity(p);
+    if (p.length <= p.k + p.k / 4 && (p.length <= in_a_block || p.k > in_a_block))
+      return RadixSort::plan(p, {p.slices(), {}, nullptr}, p.length, plan);
+    const RadixList<Any> winners = RadixSort::take_list(p, capacity(p), plan);
+    Selection* const selections = plan.take_scratch<Selection>(p.count * i64(sizeof(Selection)));
+    plan_select(p, winners, selections, plan);
+    RadixSort::plan(p, {p.slices(), winners, selections}, winners.capacity, plan);
   }
 };
 
