@@ -6,7 +6,7 @@
 
 namespace stride_by_stride {
 
-template <int Tensors> struct Offsets { i64 of[Tensors]; };
+template <int Tensors, class Offset = i64> struct Offsets { Offset of[Tensors]; };
 
 // The sizes of up to Capacity dims, listed fastest first, with the strides of each of Tensors tensors.
 template <int Capacity, int Tensors> struct Strided {
@@ -18,14 +18,16 @@ template <int Capacity, int Tensors> struct Strided {
 
 #ifdef __CUDACC__
   // Returns the offset of element number `flat` in each tensor. Index is int if there are under 2^31, else i64.
-  template <class Index> __device__ __forceinline__ Offsets<Tensors> offsets(Index flat) const {
-    Offsets<Tensors> offsets = {};
+  // Offset may be int if the offsets are under 2^31 too.
+  template <class Offset = i64, class Index>
+  __device__ __forceinline__ Offsets<Tensors, Offset> offsets(Index flat) const {
+    Offsets<Tensors, Offset> offsets = {};
 #pragma unroll(Capacity <= 4 ? Capacity : 1)
     for (int dim = 0; dim < Capacity; ++dim) {
       if (dim >= int(rank)) break;
       const Index index = dims[dim].size.divmod(flat);
 #pragma unroll
-      for (int tensor = 0; tensor < Tensors; ++tensor) offsets.of[tensor] += index * dims[dim].strides[tensor];
+      for (int tensor = 0; tensor < Tensors; ++tensor) offsets.of[tensor] += index * Offset(dims[dim].strides[tensor]);
     }
     return offsets;
   }

@@ -28,37 +28,34 @@ template <class From, class To> struct CopyRowsParams {
 // Width     the elements that a thread stores. Either the output's rows are whole aligned vectors, or the output is
 //           packed and aligned, and a vector may run on into the next row, but not past it.
 // Gather    whether the input is loaded one element at a time
-// Index     int if there are under 2^31 elements, else i64
+// Index     int if all counts and offsets are under 2^31, else i64
 template <class From, class To, int Width, bool Gather, class Index>
 __global__ void copy_rows(const __grid_constant__ CopyRowsParams<From, To> p) {
-  const i64 vectors = p.count / Width;
+  const i64 vectors = u64(p.count) / Width;
+  const Index step = Index(p.step);
   for (i64 vector = global_thread_id(); vector < vectors; vector += total_threads()) {
     Index row = Index(vector * Width);
     const Index column = p.length.divmod(row);
-    const Offsets<2> start = p.rows.offsets(row);
+    const Offsets<2, Index> start = p.rows.template offsets<Index>(row);
     Vector<From, Width> values;
     if constexpr (Gather) {
       // The first `left` elements come from this row, and the others from the next.
-      const int left = int(minimum<Index>(Index(p.length.value) - column, Width));
-      const From* here = p.input + start.of[0] + column * p.step;
-      const From* next = left < Width ? p.input + p.rows.offsets(Index(row + 1)).of[0] : here;
+      const Index left = Index(p.length.value) - column, here = start.of[0] + column * step;
+      const Index next = left < Width ? p.rows.template offsets<Index>(Index(row + 1)).of[0] - left * step : here;
 #pragma unroll
-      for (int i = 0; i < Width; ++i, here += p.step) {
-        if (i == left) here = next;
-        values[i] = *here;
-      }
+      for (int i = 0; i < Width; ++i) values[i] = p.input[(i < left ? here : next) + i * step];
     } else {
-      values = load<Width>(p.input + start.of[0] + column);
+      values = load<Width>(p.input + (start.of[0] + column));
     }
-    store_whole(p.output + start.of[1] + column, cast_each<To>(values));
+    store_whole(p.output + (start.of[1] + column), cast_each<To>(values));
   }
 
   // The elements after the last whole vector are copied one by one.
-  if (Gather && global_thread_id() < p.count % Width) {
-    Index row = Index(vectors * Width + global_thread_id());
+  if (Gather && blockIdx.x == 0 && threadIdx.x < u32(p.count) % Width) {
+    Index row = Index(vectors * Width + threadIdx.x);
     const Index column = p.length.divmod(row);
-    const Offsets<2> start = p.rows.offsets(row);
-    p.output[start.of[1] + column] = cast<To>(p.input[start.of[0] + column * p.step]);
+    const Offsets<2, Index> start = p.rows.template offsets<Index>(row);
+    p.output[start.of[1] + column] = cast<To>(p.input[start.of[0] + column * step]);
   }
 }
 #endif

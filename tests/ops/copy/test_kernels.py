@@ -83,17 +83,26 @@ def test_channels(data, pair, emulation):
 @pytest.mark.parametrize(
     ("shape", "dtype", "tile"),
     [
-        ((2, 72, 136), torch.bfloat16, (64, 64, 8)),
-        ((2, 24, 136), torch.uint8, (128, 32, 8)),
-        ((1, 130, 18), torch.float64, (32, 128, 2)),
-        ((2, 7, 601), torch.int16, (512, 8, 1)),
-        ((2, 300, 13), torch.float32, (16, 256, 1)),
+        ((2, 72, 136), torch.bfloat16, (64, 64, 8, 8)),
+        ((2, 24, 136), torch.uint8, (128, 32, 8, 8)),
+        ((1, 130, 18), torch.float64, (32, 128, 2, 2)),
+        ((2, 7, 601), torch.int16, (512, 8, 1, 1)),
+        ((2, 300, 13), torch.float32, (16, 256, 1, 1)),
+        ((2, 72, 67), torch.float32, (64, 64, 4, 1)),
+        ((2, 67, 72), torch.float32, (64, 64, 1, 4)),
     ],
     ids=str,
 )
 def test_tiles_of_each_shape_with_ragged_edges(shape, dtype, tile):
     launch = check("copy_tiles", ordered(shape, (0, 2, 1)), Layout(shape), (dtype, dtype))
-    assert launch.template[2:5] == tile
+    assert launch.template[2:6] == tile
+
+
+@pytest.mark.parametrize("shape", [(70, 13, 10), (72, 3, 9, 12), (5, 300, 3)], ids=str)
+def test_a_tiles_rows_run_on_past_a_short_dim(shape):
+    reversed_dims = ordered(shape, range(len(shape))[::-1])
+    launch = check("copy_tiles", reversed_dims, Layout(shape), PAIRS[0])
+    assert launch.template[2] >= 64
 
 
 @pytest.mark.parametrize("length", [1, 2, 3, 5, 7, 8, 9, 16, 17])

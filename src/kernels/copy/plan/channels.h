@@ -37,7 +37,7 @@ struct CopyChannels : Anywhere {
     plan.for_each(kernel(p, channels), groups,
                   CopyChannelsParams<Any, Any>{p.input.data(), p.output.data(), groups,
                                                fast_divmod(p.input.sizes[p.last] / p.full_width()),
-                                               p.output.strides[p.read_dim], p.dims_but(p.read_dim, p.last)});
+                                               p.output.strides[p.read_dim], p.dims_but({p.read_dim, p.last})});
   }
 };
 

@@ -39,10 +39,11 @@ struct CopyProblem : Problem {
   // Whether the fastest dims differ, and the others are few enough for a tuned kernel.
   bool transposes() const { return read_dim != last && input.rank() <= outer_dims + 2; }
 
-  template <int Capacity = outer_dims> Strided<Capacity, 2> dims_but(int one = -1, int another = -1) const {
+  template <int Capacity = outer_dims> Strided<Capacity, 2> dims_but(std::initializer_list<int> left_out) const {
     Dims<2> dims;
     for (int d = 0; d <= last; ++d)
-      if (d != one && d != another) dims.list.push_back({input.sizes[d], {input.strides[d], output.strides[d]}});
+      if (std::count(left_out.begin(), left_out.end(), d) == 0)
+        dims.list.push_back({input.sizes[d], {input.strides[d], output.strides[d]}});
     return dims.strided<Capacity>();
   }
 };

@@ -11,9 +11,7 @@ namespace stride_by_stride::plans {
 struct CopyRows : Anywhere {
   static constexpr const char* name = "copy_rows";
 
-  static bool fits(const CopyProblem& p) {
-    return p.input.rank() <= p.outer_dims + 1 && p.output.strides[p.last] == 1;
-  }
+  static bool fits(const CopyProblem& p) { return p.input.rank() <= p.outer_dims + 1 && p.output.strides[p.last] == 1; }
 
   static int widest_gather(const CopyProblem& p) { return std::min(p.output.dtype.vector_width(), p.most_singles); }
 
@@ -27,6 +25,13 @@ struct CopyRows : Anywhere {
     int width = widest_gather(p);
     while (!output.moves_in_vectors(p.last, width) && !runs_on(width)) width /= 2;
     return width;
+  }
+
+  // No offset reaches this, nor does any product that the kernel makes on the way to one.
+  static double span(const Operand& tensor) {
+    double total = 0;
+    for (int d = 0; d < tensor.rank(); ++d) total += double(tensor.sizes[d]) * double(tensor.strides[d]);
+    return total;
   }
 
   static Kernel kernel(const CopyProblem& p, int width, bool gathers, const char* index) {
@@ -45,10 +50,11 @@ struct CopyRows : Anywhere {
     const bool gathers =
         !p.input.moves_in_vectors(p.last, p.full_width()) || !p.output.moves_in_vectors(p.last, p.full_width());
     const int width = gathers ? gather_width(p) : p.full_width();
-    plan.for_each(kernel(p, width, gathers, index_type(double(p.count()))), ceil_div(p.count(), width),
-                  CopyRowsParams<Any, Any>{p.input.data(), p.output.data(), p.count(),
-                                           fast_divmod(p.output.sizes[p.last]), p.input.strides[p.last],
-                                           p.dims_but(p.last)});
+    const double largest = std::max({double(p.count()), span(p.input), span(p.output)});
+    plan.for_each(
+        kernel(p, width, gathers, index_type(largest)), ceil_div(p.count(), width),
+        CopyRowsParams<Any, Any>{p.input.data(), p.output.data(), p.count(), fast_divmod(p.output.sizes[p.last]),
+                                 p.input.strides[p.last], p.dims_but({p.last})});
   }
 };
 
