@@ -18,6 +18,8 @@ MARKS = {  # label, colour, marker
     "CUB": ("CUB", lab.PURPLE, "D"),
     "CUB batched": ("CUB batched", lab.PURPLE, "d"),
     "FlashInfer": ("FlashInfer", lab.SKY, "v"),
+    "CUB segmented sort": ("CUB segmented sort", lab.GREY, "P"),
+    "CUB device sort": ("CUB device sort", lab.GREY, "X"),
 }
 
 
@@ -80,7 +82,7 @@ def show_speed(rows: Sequence[Row], *, alt: str, contenders: Sequence[str] = tup
             axes.scatter(ratios, places, size, color=color, marker=marker, label=label, zorder=layer)
     ratio_axis(axes, "time over the memory floor (less is better)", "floor")
     name_rows(axes, [row.name for row in rows])
-    figure.legend(loc="outside upper center", ncols=6, handletextpad=0.3, columnspacing=1.4)
+    figure.legend(loc="outside upper center", ncols=4, handletextpad=0.3, columnspacing=1.4)
     lab.show(figure, alt=alt)
 
 

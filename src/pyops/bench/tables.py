@@ -1,6 +1,6 @@
 """Results as rows of text, for the terminal and for the book."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pyops.bench.results import OURS, HostTime, Results, Row, geometric_mean
 
@@ -11,8 +11,8 @@ FAMILIES = {
     "pool": "pooling",
     "topk": "top-k",
     "copy": "strided copy",
-    "wide_pool": "pooling, hard regimes",
-    "wide_topk": "top-k, hard regimes",
+    "wide_pool": "demanding pooling",
+    "wide_topk": "demanding top-k",
     "sweep": "random pooling and copies",
     "topk_sweep": "random top-k",
 }
@@ -66,7 +66,26 @@ def loss_table(rows: Sequence[Row]) -> Table:
 
 
 def headline_table(results: Results) -> Table:
-    """A line for each family of workloads. Ratios are geometric means, with the worst case in brackets.
+    """A line for each family of workloads."""
+    return _means_table({title: results.suite(suite) for suite, title in FAMILIES.items()})
+
+
+def sweep_table(results: Results) -> Table:
+    """The same for the parts of the pooling and copy sweep."""
+
+    def part(row: Row) -> str:
+        if row.workload.op == "materialize":
+            return "copies"
+        return "pooling, training" if row.workload.mode == "train" else "pooling, forward"
+
+    rows = results.suite("sweep")
+    return _means_table(
+        {title: [row for row in rows if part(row) == title] for title in sorted(map(part, rows))}
+    )
+
+
+def _means_table(groups: Mapping[str, Sequence[Row]]) -> Table:
+    """Ratios are geometric means, with the worst case in brackets.
 
     The floor here includes a launch, or a tiny job's ratio would only measure that.
     """
@@ -76,8 +95,8 @@ def headline_table(results: Results) -> Table:
         return f"**{geometric_mean(speedups):.1f}×** (worst {min(speedups):.2f})" if speedups else "–"
 
     body = []
-    for suite, title in FAMILIES.items():
-        if rows := timed(results.suite(suite)):
+    for title, group in groups.items():
+        if rows := timed(group):
             over_floor = [row.time() / (row.floor + LAUNCH_MICROSECONDS) for row in rows]
             floor = f"**{geometric_mean(over_floor):.2f}×** (worst {max(over_floor):.1f})"
             body.append([title, str(len(rows)), against(rows, "torch"), against(rows, "compile"), floor])

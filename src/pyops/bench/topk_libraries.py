@@ -130,7 +130,9 @@ class SortCall(LibraryCall):
         super().__init__(library, input, args)
         length, self._bits = input.shape[-1], 8 * input.element_size()
         self._keys = self._input.view(-1, length)
-        self._indices = torch.arange(length, dtype=torch.int32, device=input.device).repeat(2, len(self._keys), 1)
+        self._indices = torch.arange(length, dtype=torch.int32, device=input.device).repeat(
+            2, len(self._keys), 1
+        )
         if len(self._keys) > 1 and not library.batched:
             rows = torch.arange(len(self._keys), device=input.device).flip(0).unsqueeze(1)
             keys = rows << self._bits | radix_keys(self._keys)
