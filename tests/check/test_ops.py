@@ -105,6 +105,40 @@ def test_gives_the_line_and_where_the_layout_came_from():
     assert "inputs[0] came that way" in words(check_ops(BadForward.apply, randn(3, 4).t()))
 
 
+def test_names_the_latest_steps_of_a_long_history():
+    def fn(x):
+        for _ in range(5):
+            x = x.t()
+        return BadForward.apply((x.unsqueeze(0).sin() + 1).squeeze_(0))
+
+    (finding,) = check_ops(fn, randn(3, 4)).findings
+    origins = [text for label, text in finding.details if label == "origin"]
+    assert [x.partition(",")[0] for x in origins] == ["aten.t", "then aten.unsqueeze", "then aten.squeeze_"]
+    assert origins[1].endswith("aten.add passed its layout on")
+
+
+@pytest.mark.parametrize(
+    ("overload", "fn", "wrong"),
+    [
+        ("cumsum", lambda x: x.cumsum(0), lambda x, dim: as_packed(x) * 2),
+        ("block_diag", lambda x: torch.block_diag(x.contiguous(), x), lambda xs: as_packed(xs[1]) * 2),
+        ("lgamma_", lambda x: x.lgamma_(), lambda x: (x.contiguous().mul_(2), x)[1]),
+        (
+            "histogram.bin_ct",
+            lambda x: x.contiguous().histogram(weight=x),
+            lambda x, *, weight: (x * 2, as_packed(weight) * 2),
+        ),
+    ],
+    ids=["argument", "in a list", "written", "keyword"],
+)
+@pytest.mark.filterwarnings("ignore:.*Overriding a previously registered kernel", "ignore:Warning only once")
+def test_finds_a_bug_planted_in_one_of_torchs_own_ops(overload, fn, wrong):
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl(overload, wrong, "CPU")
+        (finding,) = check_ops(fn, torch.randn(3, 4).t()).findings
+    assert finding.path == f"aten.{overload.partition('.')[0]}"
+
+
 def test_the_reproduction_passes_once_the_bug_is_fixed(monkeypatch):
     findings = [
         check_ops(Net(op), randn(3, 5)).findings[0] for op, *_ in BUGS.values() if op is not update_in_place
@@ -271,6 +305,12 @@ def test_leaves_everything_as_it_was(checker, trained, how):
     torch.testing.assert_close(state_of(model, optimizer, x), before, rtol=0, atol=0)
     assert not nn.modules.module._global_forward_pre_hooks
     assert BadForward.apply(x).shape == x.shape
+
+
+def test_leaves_the_gradient_of_a_leaf_that_only_a_function_takes():
+    weight = randn(4).requires_grad_()
+    check_ops(lambda x: BadWeightGradient.apply(x, weight).sum().backward(), randn(3, 4))
+    assert weight.grad is None
 
 
 def test_takes_lazy_modules():

@@ -19,6 +19,7 @@ EIGHT_BIT_TOLERANCE = 0.13
 TF32_TOLERANCE = 4e-3  # By default, CUDA convolutions keep only 10 bits of each float32's fraction.
 NOISE_MARGIN = 4
 SAMPLE_SIZE = 1024
+ORDINARY = np.array([1e-300, 1e30])  # Magnitudes outside this range say nothing of a tensor's scale.
 NUDGE_PERIOD = 65521  # A prime, so that the pattern of nudges does not line up with the rows of a tensor.
 
 
@@ -53,7 +54,7 @@ def alike(got: object, expected: object) -> bool:
 
 def widened(tensor: Tensor) -> Tensor:
     """In at least single precision, whose rounding is far below any tolerance of a narrower dtype."""
-    if tensor.dtype in (torch.float64, torch.complex128):
+    if tensor.dtype in (torch.float32, torch.float64, torch.complex128):
         return tensor
     return tensor.to(torch.complex64 if tensor.is_complex() else torch.float32)
 
@@ -68,11 +69,13 @@ def wrong_elements(got: Tensor, expected: Tensor, tolerance: float) -> Tensor:
 
 def typical(values: Tensor) -> float:
     """The median magnitude, leaving out zeros and the huge values that stand for "masked"."""
-    sample = np.abs(
-        widened(_in_memory_order(values).reshape(-1)[:: values.numel() // SAMPLE_SIZE | 1]).numpy(force=True)
-    )
-    ordinary = np.sort(sample[(sample > 0) & (sample < 1e30)])
-    return float(ordinary[(len(ordinary) - 1) // 2]) if len(ordinary) else 0.0
+    sample = _in_memory_order(values).reshape(-1)
+    if (step := values.numel() // SAMPLE_SIZE | 1) > 1:
+        sample = sample[::step]
+    sizes = np.abs(widened(sample).numpy(force=True))
+    sizes.sort()
+    first, last = sizes.searchsorted(ORDINARY).tolist()
+    return float(sizes[(first + last - 1) // 2]) if first < last else 0.0
 
 
 def _in_memory_order(tensor: Tensor) -> Tensor:
@@ -81,11 +84,11 @@ def _in_memory_order(tensor: Tensor) -> Tensor:
     return tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True))
 
 
-def _agree(got: Tensor, expected: Tensor, tolerance: float) -> bool:
+def agree(got: Tensor, expected: Tensor, tolerance: float) -> bool:
     """`not wrong_elements(...).any()`, in few passes over memory: `check_ops` asks this after most ops."""
-    if got.stride() == expected.stride() and same_bits(got, expected):
-        return True
     if got.dtype in TOLERANCES and got.numel():
+        if got.is_cpu and got.stride() == expected.stride() and torch.equal(got, expected):
+            return True
         error = expected - got
         lowest, highest = _in_memory_order(error).aminmax()
         largest = max(-float(lowest), float(highest))
@@ -99,12 +102,12 @@ def _agree(got: Tensor, expected: Tensor, tolerance: float) -> bool:
 def differing(got: Mapping[str, Any], expected: Mapping[str, Any], tolerance: float) -> list[str]:
     """The names under which two sets of observations disagree."""
 
-    def agree(ours: Any, theirs: Any) -> bool:
+    def matches(ours: Any, theirs: Any) -> bool:
         if alike(ours, theirs):
-            return _agree(ours, theirs, tolerance)
+            return agree(ours, theirs, tolerance)
         return not isinstance(ours, Tensor) and not isinstance(theirs, Tensor) and bool(ours == theirs)
 
-    return [name for name in {**expected, **got} if not agree(got.get(name), expected.get(name))]
+    return [name for name in {**expected, **got} if not matches(got.get(name), expected.get(name))]
 
 
 def nudged(tensors: Mapping[str, Tensor], tolerance: float, pairs: int = 3) -> Iterator[dict[str, Tensor]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.function import _SingleLevelFunction
 from torch.utils import _python_dispatch
 
@@ -18,7 +17,7 @@ from torch.utils import _python_dispatch
 UNDECLARED_WRITES = {"forward": ("running_mean", "running_var", "dropout_state"), "backward": ("reserve",)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Op:
     """An overload of an operator, such as `aten.add.Tensor`, and what its schema says."""
 
@@ -26,6 +25,7 @@ class Op:
     namespace: str
     name: str
     parameters: tuple[str, ...]
+    keywords: frozenset[str]  # the parameters that are passed by name
     written: frozenset[str]
     is_view: bool
     allocates: bool  # whether every result is a new tensor
@@ -34,8 +34,15 @@ class Op:
     def __str__(self) -> str:
         return f"{self.namespace}.{self.name}"
 
+    def written_among(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        """The arguments that a call writes to."""
+        arguments = dict(zip(self.parameters, args, strict=False)) | kwargs
+        return [arguments.get(name) for name in self.written]
 
-@functools.cache
+
+_OPS: dict[int, Op] = {}  # By the overload's id, which is quicker to hash. The `Op` keeps the overload alive.
+
+
 def _describe(overload: Any) -> Op:
     schema = overload._schema
     namespace, name = schema.name.split("::")
@@ -47,6 +54,7 @@ def _describe(overload: Any) -> Op:
         namespace,
         name,
         tuple(x.name for x in schema.arguments),
+        frozenset(x.name for x in schema.arguments if x.kwarg_only),
         frozenset(written),
         is_view=overload.is_view or torch.Tag.inplace_view in overload.tags or name == "_unsafe_view",
         allocates=not any(x.alias_info for x in schema.returns)
@@ -83,11 +91,14 @@ class Interceptor(_python_dispatch.TorchDispatchMode):
         return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not isinstance(func, torch._ops.OpOverload):
-            return func(*args, **(kwargs or {}))
+        op = _OPS.get(id(func))
+        if op is None:
+            if not isinstance(func, torch._ops.OpOverload):
+                return func(*args, **(kwargs or {}))
+            op = _OPS[id(func)] = _describe(func)
         if types and any(map(_wraps_tensors, types)):
             return NotImplemented  # The subclass unwraps itself, and the ops on its parts come back here.
-        return self.intercept(_describe(func), args, kwargs or {})
+        return self.intercept(op, args, kwargs or {})
 
 
 def unobserved() -> AbstractContextManager[Any]:
@@ -101,14 +112,24 @@ def _wraps_tensors(kind: type[Tensor]) -> bool:
 
 def is_plain(value: object) -> TypeGuard[Tensor]:
     """Whether `value` is a tensor whose elements lie in memory where its strides say."""
+    if not isinstance(value, Tensor):
+        return False
+    if type(value) is not Tensor and (nn.parameter.is_lazy(value) or _wraps_tensors(type(value))):
+        return False
     return (
-        isinstance(value, Tensor)
-        and not torch.nn.parameter.is_lazy(value)
-        and value.layout is torch.strided
+        value.layout is torch.strided
         and not (value.is_nested or value.is_quantized or value.is_meta or value._is_zerotensor())
         and torch._C._has_storage(value)
-        and not _wraps_tensors(type(value))
     )
+
+
+def own_parameters(module: nn.Module) -> dict[str, Tensor]:
+    """`named_parameters(recurse=False)`, in a tenth of the time."""
+    return {name: x for name, x in module._parameters.items() if x is not None}
+
+
+def own_buffers(module: nn.Module) -> dict[str, Tensor]:
+    return {name: x for name, x in module._buffers.items() if x is not None}
 
 
 def running_node() -> Any:

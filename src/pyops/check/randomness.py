@@ -20,12 +20,15 @@ DRAW_BY_COORDINATES = "attention", "rnn", "lstm", "gru"
 
 
 class RandomState:
-    """Where the default generators of torch, NumPy and Python stand now, and any `generators` besides."""
+    """Where the default generators of torch, NumPy and Python stand now, and any `generators` besides.
 
-    def __init__(self, generators: Iterable[torch.Generator] = ()) -> None:
+    `numpy=False` leaves out NumPy's, which takes as long to import as a small model takes to check.
+    """
+
+    def __init__(self, generators: Iterable[torch.Generator] = (), *, numpy: bool = True) -> None:
         gpus = torch.cuda.default_generators
         self._torch = [(each, each.get_state()) for each in (torch.default_generator, *gpus, *generators)]
-        self._python, self._numpy = random.getstate(), np.random.get_state()
+        self._python, self._numpy = random.getstate(), np.random.get_state() if numpy else None
 
     def restore(self) -> None:
         for generator, state in self._torch:
@@ -33,7 +36,8 @@ class RandomState:
             if not torch.equal(generator.get_state(), state):
                 generator.set_state(state)
         random.setstate(self._python)
-        np.random.set_state(self._numpy)
+        if self._numpy:
+            np.random.set_state(self._numpy)
 
     @property
     def torch_has_drawn(self) -> bool:
@@ -41,13 +45,14 @@ class RandomState:
 
     @property
     def has_drawn(self) -> bool:
-        numpy_has_drawn = not all(map(np.array_equal, np.random.get_state(), self._numpy))
-        return self.torch_has_drawn or numpy_has_drawn or random.getstate() != self._python
+        if self._numpy and not all(map(np.array_equal, np.random.get_state(), self._numpy)):
+            return True
+        return self.torch_has_drawn or random.getstate() != self._python
 
     @contextmanager
     def rewound(self) -> Iterator[None]:
         """Run the block from this state, and then carry on from the present one."""
-        present = RandomState(generator for generator, _ in self._torch)
+        present = RandomState((generator for generator, _ in self._torch), numpy=bool(self._numpy))
         self.restore()
         try:
             yield

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from pyops.check.internals import is_plain
+from pyops.check.internals import is_plain, own_buffers, own_parameters
 from pyops.check.nesting import children_of
 from pyops.check.poison import distinct_elements, same_bits
 
@@ -49,12 +49,12 @@ class Snapshot:
             if id(vars(module)) in self._containers or isinstance(module, nn.modules.lazy.LazyModuleMixin):
                 continue
             self._keep_container(vars(module))
-            for value in (*vars(module).values(), *module.buffers(recurse=False)):
+            for value in (*vars(module).values(), *own_buffers(module).values()):
                 if type(value) in (dict, list):
                     self._keep_container(value)
                 elif isinstance(value, Tensor):
                     self.keep_values(value)
-            for parameter in module.parameters(recurse=False):
+            for parameter in own_parameters(module).values():
                 self.keep_leaf(parameter)
 
     def keep_optimizer(self, optimizer: Optimizer) -> None:
@@ -78,7 +78,8 @@ class Snapshot:
         with torch.inference_mode():
             # Views may overlap, so the oldest copy is written last.
             for elements, values in reversed(self._values.values()):
-                if not same_bits(elements, values):
+                # CPU memory may be read-only, as a mapped file is. On a GPU, asking costs more than writing.
+                if elements.is_cuda or not same_bits(elements, values):
                     elements.copy_(values)
 
 

@@ -75,11 +75,12 @@ class _ProfiledStep(Step):
         self._names: dict[int, str] = {}
 
     def meet(self, tensor: Tensor, name: str) -> None:
-        self._names[id(tensor)] = name
+        self._names.setdefault(id(tensor), name)
 
-    def watch(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site) -> Any:
+    def watch(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]) -> Any:
         if op.name == "copy_" and _is_part_of_a_tensor(args[0]):
             return op.call(*args, **kwargs)
+        site = self.sites.here()
         if (leaf := getattr(internals.running_node(), "variable", None)) is not None:
             site = site._replace(module=self._names.get(id(leaf), ""))
         self.marked.append((op, site))

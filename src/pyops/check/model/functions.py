@@ -146,7 +146,7 @@ class FunctionChecker:
                 gradient_name(name): x for name, x in found if name in call.differentiated and is_plain(x)
             }
             if random.has_drawn:
-                self._ledger.pass_over(call, "draws random numbers in its backward pass")
+                self._ledger.pass_over(call.name, "draws random numbers in its backward pass")
             elif vetoes == self._vetoes:
                 with internals.unobserved():
                     self._ledger.judge(whole, observed, site._replace(backward=True), known)

@@ -17,19 +17,18 @@ from pyops.check.report import Finding, counted
 
 
 class Ledger:
-    def __init__(self, tolerance: float | None) -> None:
-        self.origins = Origins()
+    def __init__(self, origins: Origins, tolerance: float | None) -> None:
+        self.origins, self.tolerance = origins, tolerance
         self.passed = self.wrong = 0
-        self._tolerance = tolerance
         self._suspects: dict[tuple[str, object, bool], Suspect] = {}
         self._passed_over: Counter[str] = Counter()
 
     def origins_of(self, call: Call, tensors: Mapping[str, Tensor]) -> dict[str, Origin]:
         """Ask before the call runs: its results may come to lie where a dead tensor did."""
-        return {name: self.origins.of(x) for name, x in tensors.items() if name in call.layouts}
+        return {name: self.origins.of([x])[0] for name, x in tensors.items() if name in call.layouts}
 
-    def pass_over(self, call: Call, why: str) -> None:
-        self._passed_over[f"{call.name} {why}"] += 1
+    def pass_over(self, name: str, why: str) -> None:
+        self._passed_over[f"{name} {why}"] += 1
 
     def judge(
         self, call: Call, observed: Mapping[str, Any], site: Site, origins: Mapping[str, Origin]
@@ -38,9 +37,9 @@ class Ledger:
         if not (call.layouts and observed):
             return
         try:
-            mismatch = judge(call, observed, self._tolerance)
+            mismatch = judge(call, observed, self.tolerance)
         except UnjudgeableError as error:
-            return self.pass_over(call, str(error))
+            return self.pass_over(call.name, str(error))
         if mismatch is None:
             self.passed += 1
             return
@@ -53,7 +52,7 @@ class Ledger:
             mismatch.got = packed(mismatch.got)
             self._suspects[key] = Suspect(call, mismatch, site, origins)
         else:
-            return self.pass_over(call, "gives another answer when it is repeated in the same layouts")
+            return self.pass_over(call.name, "gives another answer when it is repeated in the same layouts")
         self.wrong += 1
 
     def findings(self) -> tuple[Finding, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,8 +13,9 @@ from pyops.check.internals import Application, Op, is_plain
 from pyops.check.model import quirks
 from pyops.check.model.functions import FunctionChecker
 from pyops.check.model.ledger import Ledger
-from pyops.check.model.origins import is_unusual
+from pyops.check.model.origins import Origins, is_unusual
 from pyops.check.model.replay import Call
+from pyops.check.model.screen import Screen, can_screen
 from pyops.check.model.sites import Site
 from pyops.check.model.step import Step, flat_tensors
 from pyops.check.randomness import RandomState, draw_in_index_order, draws_in_memory_order
@@ -69,10 +69,10 @@ def check_ops(
 class _CheckedStep(Step):
     def __init__(self, title: str, tolerance: float | None, every_call: bool) -> None:
         super().__init__(title)
-        self.ledger = Ledger(tolerance)
+        self.ledger = Ledger(Origins(self.sites), tolerance)
         self._functions = FunctionChecker(self, self.ledger)
         self._every_call, self._repeats = every_call, 0
-        self._passes: Counter[object] = Counter()
+        self._passes: dict[object, int] = {}
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()
@@ -89,58 +89,84 @@ class _CheckedStep(Step):
     def watch_function(self, application: Application, site: Site) -> Any:
         return self._functions.check(application, site)
 
-    def watch(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site) -> Any:
-        unusual = [x for x in flat_tensors((*args, *kwargs.values())) if is_unusual(x)]
+    def watch(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]) -> Any:
+        sources = self.ledger.origins.of(inputs)
         if self._functions.depth and draws_in_memory_order(op):
             result = draw_in_index_order(op, args, kwargs)  # The function's replay will draw in this way too.
-        elif unusual and quirks.is_comparable(op):
-            result = self._compare_if_new(op, args, kwargs, site, on_gpu=unusual[0].is_cuda)
+        elif sources and quirks.is_comparable(op):
+            result = self._compare_if_new(op, args, kwargs, inputs)
         else:
             result = op.call(*args, **kwargs)
         if op.namespace != "aten":
             self._functions.saw(op, args, kwargs, result)
-        self.ledger.origins.note(op, site, unusual, flat_tensors([result]))
+        self.ledger.origins.note(op, sources, flat_tensors((result,)))
         return result
 
     def _compare_if_new(
-        self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site, *, on_gpu: bool
+        self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]
     ) -> Any:
         if self._every_call or op.namespace != "aten":
-            return self._compare(op, args, kwargs, site)
-        signature = id(op), _signature(args), _signature(kwargs.items())
-        if self._passes[signature] >= (PASSES_ON_A_GPU if on_gpu else PASSES_ON_THE_CPU):
+            return self._compare(op, args, kwargs, inputs)
+        signature = op, _signature((*args, *kwargs.items()))
+        passes, passed = self._passes.get(signature, 0), self.ledger.passed
+        if passes and passes >= (PASSES_ON_A_GPU if any(x.is_cuda for x in inputs) else PASSES_ON_THE_CPU):
             self._repeats += 1
             return op.call(*args, **kwargs)
-        passed = self.ledger.passed
-        result = self._compare(op, args, kwargs, site)
-        self._passes[signature] += self.ledger.passed - passed
+        result = self._compare(op, args, kwargs, inputs)
+        self._passes[signature] = passes + self.ledger.passed - passed
         return result
 
-    def _compare(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site) -> Any:
+    def _compare(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]) -> Any:
+        unusual = list(filter(is_unusual, inputs))
+        written = flat_tensors(op.written_among(args, kwargs)) if op.written else []
+        # What cannot be copied cannot be repeated without writing to it twice.
+        if not (unusual and all(map(is_plain, written))):
+            return op.call(*args, **kwargs)
+        if not can_screen(op):
+            return self._judge(op, args, kwargs)
+        try:
+            screen = Screen(op, unusual, written)
+        except torch.OutOfMemoryError:
+            return self._run_for_lack_of_room(op, args, kwargs)
+        result = op.call(*args, **kwargs)
+        if screen.clears(args, kwargs, result, self.ledger.tolerance):
+            self.ledger.passed += 1
+        else:
+            call, tensors = Call.of_op(op, args, kwargs)
+            call.take(tensors, screen.copies)
+            origins = self.ledger.origins_of(call, tensors)
+            self.ledger.judge(call, call.observe(result, tensors), self.sites.here(), origins)
+        return result
+
+    def _judge(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call, tensors = Call.of_op(op, args, kwargs)
-        if not all(map(is_plain, flat_tensors(call.arguments.get(name) for name in op.written))):
-            return op.call(*args, **kwargs)  # It cannot be repeated without writing twice.
         try:
             call.take(tensors)
         except torch.OutOfMemoryError:
-            self.ledger.pass_over(call, "had no room for packed copies")
-            return op.call(*args, **kwargs)
+            return self._run_for_lack_of_room(op, args, kwargs)
         origins = self.ledger.origins_of(call, tensors)
-        random = RandomState() if op.is_seeded or op.namespace != "aten" else None
+        is_foreign = op.namespace != "aten"
+        random = RandomState(numpy=is_foreign) if op.is_seeded or is_foreign else None
         result = op.call(*args, **kwargs)
         call.random = random if random and random.has_drawn else None
-        self.ledger.judge(call, call.observe(result, tensors), site, origins)
+        self.ledger.judge(call, call.observe(result, tensors), self.sites.here(), origins)
         return result
+
+    def _run_for_lack_of_room(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self.ledger.pass_over(str(op), "had no room for packed copies")
+        return op.call(*args, **kwargs)
 
 
 def _signature(arguments: Iterable[object]) -> tuple[object, ...]:
     """All that an op can choose its kernel by: everything about its arguments but the tensors' values."""
     parts: list[object] = []
     for x in arguments:
-        if is_plain(x):
-            parts.append((x.shape, x.stride(), x.storage_offset() > 0, x.data_ptr() % 16, x.dtype, x.is_cuda))
-        elif isinstance(x, list | tuple):
+        if isinstance(x, (list, tuple)) and x and type(x[0]) is not int:
             parts.append(_signature(x))
+        elif not isinstance(x, Tensor):
+            parts.append(str(x))
+        elif is_plain(x):
+            parts.append((x.shape, x.stride(), x.storage_offset() > 0, x.data_ptr() % 16, x.dtype, x.is_cuda))
         else:
-            parts.append(id(x) if isinstance(x, Tensor) else str(x))
+            parts.append(id(x))
     return tuple(parts)

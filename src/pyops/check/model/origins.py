@@ -2,59 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from pyops.check.internals import Op, is_plain
-from pyops.check.model.sites import Site
+from pyops.check.model.sites import Site, Sites
+from pyops.geometry import packed_strides
 
 STEPS_NAMED = 3
 
+# A tensor's address, sizes and strides, which survive its being saved for the backward pass.
+Key = tuple[int, tuple[int, ...], tuple[int, ...]]
 
-def has_fresh_strides(tensor: Tensor) -> bool:
-    """Stricter than `is_contiguous`, which overlooks the strides of size-1 dims."""
-    if not tensor.is_contiguous():
-        return False
-    sizes, step = tensor.shape, 1
-    if 1 in sizes:
-        for size, stride in zip(sizes[::-1], tensor.stride()[::-1], strict=True):
-            if stride != step:
-                return False
-            step *= size
-    return True
+_fresh_strides = functools.lru_cache(maxsize=4096)(packed_strides)
+
+
+def _key_if_unusual(tensor: Tensor) -> Key | None:
+    try:
+        sizes, strides = tensor.shape, tensor.stride()
+        if strides == _fresh_strides(sizes) and not tensor.storage_offset():
+            return None
+        return None if 0 in sizes else (tensor.data_ptr(), sizes, strides)
+    except (RuntimeError, TypeError):
+        return None  # A sparse, nested or lazy tensor has no address, or no sizes that are plain numbers.
 
 
 def is_unusual(tensor: Tensor) -> bool:
-    """Whether a fresh tensor of its sizes would lie in its storage in another way."""
-    # Most tensors are ruled out by their strides, which these have none of.
-    if torch.nn.parameter.is_lazy(tensor) or tensor.layout is not torch.strided or tensor.is_nested:
-        return False
-    return (
-        (not has_fresh_strides(tensor) or tensor.storage_offset() > 0)
-        and tensor.numel() > 0
-        and is_plain(tensor)
-    )
+    """Whether a fresh tensor of its sizes would lie in its storage in another way.
+
+    This is stricter than `is_contiguous`, which overlooks the offset and the strides of size-1 dims.
+    """
+    return is_plain(tensor) and _key_if_unusual(tensor) is not None
 
 
-class Origin(NamedTuple):
-    """`maker`, an op or a named tensor, gave the layout, starting from a tensor of origin `earlier`."""
+@dataclass(slots=True, eq=False, repr=False)
+class Origin:
+    """`maker`, an op or a name, made the tensor at `key`. `sources` are the origins of its unusual inputs.
 
-    maker: str
+    A step makes thousands of these and a finding reads one, so only `sentences` works out what they mean.
+    """
+
+    key: Key
+    maker: Op | str
     site: Site | None = None
-    earlier: Origin | None = None
-    heir: str = ""  # the last op to hand the layout on to a new tensor
+    sources: Sequence[Origin] = ()
 
     def sentences(self) -> Iterator[str]:
-        steps: list[Origin] = []
-        step: Origin | None = self
-        while step:
-            steps.append(step)
-            step = step.earlier
-        for place, step in enumerate(reversed(steps)):
-            kept = f"; {step.heir} passed its layout on" if step.heir else ""
+        for place, (step, heir) in enumerate(reversed(self._latest_steps())):
+            kept = f"; {heir} passed its layout on" if heir else ""
             if step.site is None:
                 yield f"{step.maker} came that way{kept}"
             else:
@@ -63,48 +61,53 @@ class Origin(NamedTuple):
                 where += f", at {line.with_code()}" if line else ""
                 yield f"{'then ' * (place > 0)}{step.maker}{where}{kept}"
 
+    def _latest_steps(self) -> list[tuple[Origin, str]]:
+        """What shaped the layout, latest first, each with the last op to hand it on to a new tensor."""
+        steps: list[tuple[Origin, str]] = []
+        step: Origin | None = self
+        heir = ""
+        while step and len(steps) < STEPS_NAMED:
+            is_view = isinstance(step.maker, Op) and step.maker.is_view
+            models = [x for x in step.sources if not is_view and _same_order(x.key, step.key)]
+            if models:
+                step, heir = models[0], heir or str(step.maker)
+            else:
+                steps.append((step, heir))
+                step, heir = step.sources[0] if is_view and step.sources else None, ""
+        return steps
+
 
 class Origins:
-    """Tensors are known by address and layout, which survive being saved for the backward pass."""
-
-    def __init__(self) -> None:
-        self._known: dict[object, Origin] = {}
+    def __init__(self, sites: Sites) -> None:
+        self._sites = sites
+        self._known: dict[Key, Origin] = {}
 
     def name(self, tensor: Tensor, name: str) -> None:
-        if is_unusual(tensor):
-            self._known.setdefault(_key(tensor), Origin(name))
+        if is_plain(tensor) and (key := _key_if_unusual(tensor)):
+            self._known.setdefault(key, Origin(key, name))
 
-    def of(self, tensor: Tensor) -> Origin:
-        return self._known.get(_key(tensor)) or Origin("a tensor from outside the step")
+    def of(self, tensors: Iterable[Tensor]) -> list[Origin]:
+        """The origins of those of the tensors that are unusual."""
+        origins = []
+        for tensor in tensors:
+            if key := _key_if_unusual(tensor):
+                if key not in self._known:
+                    self._known[key] = Origin(key, "a tensor from outside the step")
+                origins.append(self._known[key])
+        return origins
 
-    def note(self, maker: Op | str, site: Site, unusual: list[Tensor], results: Iterable[Tensor]) -> None:
-        """Record the origins of an op's results. `unusual` are those of its inputs that are so."""
-        for result in filter(is_unusual, results):
-            key = _key(result)
-            if any(_key(x) == key for x in unusual):
-                continue
-            if isinstance(maker, Op) and maker.is_view:
-                earlier = _shortened(self.of(unusual[0])) if unusual else None
-                self._known[key] = Origin(str(maker), site, earlier)
-            elif (model := next((x for x in unusual if _same_order(x, result)), None)) is not None:
-                self._known[key] = self.of(model)._replace(heir=str(maker))
-            else:
-                self._known[key] = Origin(str(maker), site)
-
-
-def _key(tensor: Tensor) -> object:
-    return tensor.data_ptr(), tensor.shape, tensor.stride()
+    def note(self, op: Op, sources: Sequence[Origin], results: Iterable[Tensor]) -> None:
+        """Record the origins of the results of the op that is being called."""
+        for result in results:
+            # An in-place op, or a view that changes nothing, leaves a tensor the origin that it had.
+            if (key := _key_if_unusual(result)) and self._known.get(key) not in sources:
+                self._known[key] = Origin(key, op, self._sites.here(), sources)
 
 
-def _same_order(source: Tensor, result: Tensor) -> bool:
+def _same_order(source: Key, result: Key) -> bool:
     """Whether the dims of `result` that matter lie in memory in the order of those of `source`."""
-    if source.dim() != result.dim() or has_fresh_strides(source):
+    (_, sizes, strides), (_, new_sizes, new_strides) = source, result
+    if len(sizes) != len(new_sizes) or strides == packed_strides(sizes):
         return False
-    dims = [dim for dim in range(source.dim()) if source.shape[dim] > 1 and result.shape[dim] > 1]
-    return sorted(dims, key=source.stride) == sorted(dims, key=result.stride)
-
-
-def _shortened(origin: Origin, steps: int = STEPS_NAMED - 1) -> Origin:
-    """Only the latest steps are kept, or a loop of views would grow one chain without end."""
-    earlier = _shortened(origin.earlier, steps - 1) if origin.earlier and steps > 1 else None
-    return origin if earlier is origin.earlier else origin._replace(earlier=earlier)
+    dims = [dim for dim, size in enumerate(sizes) if size > 1 and new_sizes[dim] > 1]
+    return sorted(dims, key=strides.__getitem__) == sorted(dims, key=new_strides.__getitem__)

@@ -53,13 +53,15 @@ def is_comparable(op: Op) -> bool:
     return not (op.is_view or about_memory or communicates(op) or draws_in_memory_order(op))
 
 
-@functools.cache
+def workspace_places(op: Op) -> tuple[int, ...]:
+    return _WORKSPACES.get(op.name, ()) if op.namespace == "aten" else ()
+
+
 def workspaces(op: Op) -> frozenset[str]:
     """The results and the written arguments that mean nothing outside the op."""
     if op.namespace != "aten":
         return frozenset()
-    places = _WORKSPACES.get(op.name, ())
-    return frozenset(["reserve", "dropout_state", *(f"result[{place}]" for place in places)])
+    return frozenset(["reserve", "dropout_state", *(f"result[{place}]" for place in workspace_places(op))])
 
 
 def prepared_arguments(op: Op) -> tuple[str, ...]:

@@ -77,9 +77,12 @@ class Call:
         whole.take(gradients)
         return whole
 
-    def take(self, tensors: Mapping[str, Tensor]) -> None:
-        """Keep the tensors. Those that are packed already, and will not be written, need no copy."""
-        copies: dict[int, Tensor] = {}
+    def take(self, tensors: Mapping[str, Tensor], copies: Mapping[int, Tensor] | None = None) -> None:
+        """Keep the tensors. Those that are packed already, and will not be written, need no copy.
+
+        `copies` are packed copies that have been made already, by the id of the original.
+        """
+        copies = dict(copies or {})
         for name, tensor in tensors.items():
             unusual = is_unusual(tensor)
             if unusual:

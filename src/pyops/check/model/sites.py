@@ -58,30 +58,33 @@ class Site(NamedTuple):
         return [*([("module", self.module)] if self.module else []), *line]
 
 
+# Looking one up is several times as quick as making it, and a long step keeps one for each of its ops.
+_line, _site = functools.lru_cache(maxsize=4096)(Line), functools.lru_cache(maxsize=4096)(Site)
+
+
 class Sites:
     """Follows one run. `enter` and `leave` must be told of every module call."""
 
     def __init__(self) -> None:
-        self._paths: dict[int, tuple[str, nn.Module]] = {}  # Holding a module keeps its id its own.
+        self._names: dict[int, tuple[str, nn.Module]] = {}  # Holding a module keeps its id its own.
         self._modules: list[str] = []
         self._thread = threading.get_ident()
         # For each thread, the numbers of the autograd nodes that it made, in order, and where.
         self._nodes: dict[int, tuple[list[int], list[Site]]] = defaultdict(lambda: ([], []))
 
     def knows(self, module: nn.Module) -> bool:
-        return id(module) in self._paths
+        return id(module) in self._names
 
-    def learn_paths(self, root: nn.Module) -> None:
-        if not self.knows(root):
-            for path, module in root.named_modules(prefix=type(root).__name__):
-                self._paths[id(module)] = path, module
-
-    def path(self, module: nn.Module) -> str:
-        return self._paths[id(module)][0]
+    def learn_paths(self, root: nn.Module) -> list[tuple[str, nn.Module]]:
+        """Name the modules in `root` after it, unless it has a name already. Returns those that it named."""
+        named = [] if self.knows(root) else list(root.named_modules(prefix=type(root).__name__))
+        for path, module in named:
+            kind = type(module).__name__
+            self._names[id(module)] = path if path == kind else f"{path} ({kind})", module
+        return named
 
     def enter(self, module: nn.Module) -> None:
-        path, kind = self.path(module), type(module).__name__
-        self._modules.append(path if path == kind else f"{path} ({kind})")
+        self._modules.append(self._names[id(module)][0])
 
     def leave(self) -> None:
         del self._modules[-1:]
@@ -91,17 +94,17 @@ class Sites:
         node = running_node()
         line, module = _users_line(), self._modules[-1] if self._modules else ""
         if node is None:
-            return Site(line, module, backward=False)
+            return _site(line, module, False)
         forward = self._site_of_node(node_number(node))
-        return Site(line or forward.line, module or forward.module, backward=True)
+        return _site(line or forward.line, module or forward.module, True)
 
-    def note_node(self, site: Site, *, made: bool = True) -> None:
-        """Record that the autograd node just `made`, or else the next one, belongs to `site`."""
+    def note_node(self, *, made: bool) -> None:
+        """Record that the autograd node just `made`, or else the next one, belongs here."""
         numbers, sites = self._nodes[threading.get_ident()]
         number = next_node_number() - made
         if not numbers or numbers[-1] < number:
+            sites.append(self.here())
             numbers.append(number)
-            sites.append(site)
 
     def _site_of_node(self, number: int) -> Site:
         # Checkpointing makes nodes on the thread that runs a GPU's backward pass, which numbers its own.
@@ -116,11 +119,11 @@ class Sites:
 
 def _users_line() -> Line | None:
     """The innermost line outside torch and pyops. In a backward pass, only one inside that pass counts."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(4)  # At least so many frames are ours, and each costs time.
     while frame is not None:
         file = frame.f_code.co_filename
         if not _is_library(file):
-            return Line(file, frame.f_lineno)
+            return _line(file, frame.f_lineno)
         if file == BACKWARD_ENTRY and frame.f_code.co_name.endswith("run_backward"):
             break
         frame = frame.f_back

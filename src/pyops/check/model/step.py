@@ -32,12 +32,12 @@ class Step(Interceptor):
         super().__init__()
         self.title, self.sites, self.snapshot = title, Sites(), Snapshot()
         self.ops = 0
-        self.ran_backward = False
+        self.ran_backward = self._is_in_own_backward = False
         self._own_storages: set[int] = set()
         self._next_progress = time.monotonic() + SECONDS_BETWEEN_PROGRESS
 
-    def watch(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site) -> Any:
-        """Run the op, and return its result."""
+    def watch(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]) -> Any:
+        """Run the op, and return its result. `inputs` are the tensors among its arguments."""
         raise NotImplementedError
 
     def watch_function(self, application: Application, site: Site) -> Any:
@@ -50,7 +50,7 @@ class Step(Interceptor):
     @contextmanager
     def undoing(self) -> Iterator[None]:
         """On leaving, put back all that `run` changed."""
-        random = RandomState()
+        random = RandomState(numpy="numpy.random" in sys.modules)  # Until it is imported, it has no state.
         try:
             yield
         finally:
@@ -78,28 +78,40 @@ class Step(Interceptor):
             yield "No result requires grad, so there was no backward pass."
 
     def intercept(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """This runs for every op, and outlasts a small one, so it asks torch as little as it can."""
         self.ops += 1
-        site = self.sites.here()
-        if site.backward:
+        inputs = flat_tensors((*args, *kwargs.values()) if kwargs else args)
+        if not self._is_in_own_backward and (node := internals.running_node()) is not None:
             self.ran_backward = True
             if not internals.backward_keeps_graph():
-                internals.running_node().metadata[FREED] = True
-        for tensor in flat_tensors((*args, *kwargs.values())):
-            if tensor.requires_grad and torch.is_grad_enabled():
-                self.sites.note_node(site)
+                node.metadata[FREED] = True
+        if torch.is_grad_enabled():
+            self._join_graph(inputs, made=True)
+        if op.written:
+            self.save(flat_tensors(op.written_among(args, kwargs)))
+        result = self.watch(op, args, kwargs, inputs)
+        if op.allocates:
+            try:  # noqa: SIM105 (`suppress` is slower than the rest of this block)
+                self._own_storages.update(map(Tensor.data_ptr, flat_tensors((result,))))
+            except RuntimeError:
+                pass  # It is sparse, or has no memory of its own.
+        if time.monotonic() > self._next_progress:
+            self._show_progress()
+        return result
+
+    def _join_graph(self, inputs: Iterable[Tensor], *, made: bool) -> None:
+        """If the call has a node in the autograd graph, note its site, and the leaves that it leads to."""
+        for tensor in inputs:
+            if tensor.requires_grad:
+                self.sites.note_node(made=made)
                 if tensor.is_leaf:
                     self.snapshot.keep_leaf(tensor)
-        if op.written:
-            arguments = dict(zip(op.parameters, args, strict=False)) | kwargs
-            self.save(flat_tensors(arguments.get(name) for name in op.written))
-        result = self.watch(op, args, kwargs, site)
-        if op.allocates:
-            self._own_storages.update(_storage(x) for x in flat_tensors([result]) if is_plain(x))
-        if time.monotonic() > self._next_progress:
-            where = f", in {site.module}" if site.module else ""
-            print(f"{self.title}: {counted(self.ops, 'op')} so far; {site.phase}{where}", file=sys.stderr)
-            self._next_progress = time.monotonic() + SECONDS_BETWEEN_PROGRESS
-        return result
+
+    def _show_progress(self) -> None:
+        site = self.sites.here()
+        where = f", in {site.module}" if site.module else ""
+        print(f"{self.title}: {counted(self.ops, 'op')} so far; {site.phase}{where}", file=sys.stderr)
+        self._next_progress = time.monotonic() + SECONDS_BETWEEN_PROGRESS
 
     def save(self, tensors: Iterable[Tensor]) -> None:
         """Save those of the tensors whose memory is older than the step."""
@@ -110,18 +122,17 @@ class Step(Interceptor):
     def _intercept_function(self, application: Application) -> Any:
         if not self.is_intercepting:
             return application.run()
-        site = self.sites.here()
-        self.sites.note_node(site, made=False)
+        inputs = flat_tensors((*application.args, *application.kwargs.values()))
         with internals.unobserved():
-            # A raw kernel may write to any of them.
-            self.save(flat_tensors((*application.args, *application.kwargs.values())))
-        return self.watch_function(application, site)
+            self._join_graph(inputs, made=False)
+            self.save(inputs)  # A raw kernel may write to any of them.
+        return self.watch_function(application, self.sites.here())
 
-    def _meet_module(self, module: nn.Module) -> None:
-        self.snapshot.keep_module(module)
-        self.sites.learn_paths(module)
-        for name, tensor in (*module.named_parameters(), *module.named_buffers()):
-            self.meet(tensor, f"{self.sites.path(module)}.{name}")
+    def _meet_module(self, root: nn.Module) -> None:
+        self.snapshot.keep_module(root)
+        for path, module in self.sites.learn_paths(root):
+            for name, tensor in (internals.own_parameters(module) | internals.own_buffers(module)).items():
+                self.meet(tensor, f"{path}.{name}")
 
     @contextmanager
     def _hooks(self) -> Iterator[None]:
@@ -152,16 +163,16 @@ class Step(Interceptor):
 
     def _backward(self, ends: Sequence[Tensor]) -> None:
         nodes = _graph_of(ends)
-        if not ends or any(FREED in node.metadata for node in nodes):
+        if not ends or (self.ran_backward and any(FREED in node.metadata for node in nodes)):
             return  # There is nothing to differentiate, or fn has called backward itself.
         for leaf in (*(x for x in ends if x.is_leaf), *(x.variable for x in nodes if hasattr(x, "variable"))):
             self.snapshot.keep_leaf(leaf)
             leaf.grad = None
         incoming = [_incoming(end, seed) for seed, end in enumerate(ends, FIRST_SEED)]
+        self.ran_backward = self._is_in_own_backward = True
         with autocasting({}), self.intercepting():
             # Part of the graph may be the caller's, reached through a tensor that fn holds.
             torch.autograd.backward(ends, incoming, retain_graph=True)
-        self.ran_backward = True
 
 
 def autocast_dtypes() -> dict[str, torch.dtype]:
@@ -186,7 +197,7 @@ def flat_tensors(values: Iterable[object]) -> list[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             found.append(value)
-        elif isinstance(value, list | tuple) and value and type(value[0]) is not int:
+        elif isinstance(value, (list, tuple)) and value and type(value[0]) is not int:
             found += flat_tensors(value)
     return found
 
@@ -208,7 +219,7 @@ def _graph_of(ends: Iterable[Tensor]) -> set[Any]:
         node = pending.pop()
         if node is not None and node not in nodes:
             nodes.add(node)
-            pending += (following for following, _ in node.next_functions)
+            pending += [following for following, _ in node.next_functions]
     return nodes
 
 

@@ -1,0 +1,75 @@
+"""Clearing a call of one of torch's own ops quickly.
+
+Nearly every call is right, and a step of small ops costs little more than the Python that watches it. So a
+call is first repeated here, where nothing has a name. Only one that differs becomes a `Call`, to be judged.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyops.check.compare import agree, alike, tolerance_for
+from pyops.check.internals import Op, is_plain
+from pyops.check.model import quirks
+from pyops.check.model.step import flat_tensors
+
+
+@functools.cache
+def can_screen(op: Op) -> bool:
+    """Whether the op needs nothing but packed arguments to repeat itself, and resizes none of them."""
+    has_out = not op.written.isdisjoint(op.keywords)
+    return op.namespace == "aten" and not (op.is_seeded or has_out or quirks.prepared_arguments(op))
+
+
+class Screen:
+    """Make it just before the call. `copies` keeps the values that the call got, by the id of each tensor."""
+
+    def __init__(self, op: Op, unusual: Sequence[Tensor], written: Sequence[Tensor]) -> None:
+        self._op, self._written = op, written
+        # An interceptor runs below autograd, so there is nothing to detach.
+        originals = {id(x): x for x in (*unusual, *written)}
+        self.copies = {key: x.clone(memory_format=torch.contiguous_format) for key, x in originals.items()}
+
+    def clears(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], result: object, tolerance: float | None
+    ) -> bool:
+        """Whether the op gives the same result on the copies, and writes the same values."""
+        instead = self.copies.copy()
+        try:
+            for tensor in self._written:
+                instead[id(tensor)] = instead[id(tensor)].clone()
+            keywords = dict(zip(kwargs, _swapped(kwargs.values(), instead), strict=True)) if kwargs else {}
+            again = self._op.call(*_swapped(args, instead), **keywords)
+            got, expected = _meaningful(self._op, result), _meaningful(self._op, again)
+            if tolerance is None:
+                tolerance = tolerance_for((*flat_tensors((*args, *kwargs.values())), *expected))
+            # An in-place op returns the tensor that it wrote, which need not be compared twice.
+            pairs = {id(x): (x, instead[id(x)]) for x in self._written}
+            for ours, theirs in zip(got, expected, strict=True):
+                pairs[id(ours)] = ours, theirs
+            for ours, theirs in pairs.values():
+                if not (is_plain(ours) and alike(ours, theirs) and agree(ours, theirs, tolerance)):
+                    return False
+            return bool(pairs)
+        except Exception:
+            return False  # The judge will meet the same error, and say so.
+
+
+def _swapped(values: Iterable[Any], instead: Mapping[int, Tensor]) -> list[Any]:
+    return [
+        _swapped(x, instead) if type(x) is list and x and type(x[0]) is not int else instead.get(id(x), x)
+        for x in values
+    ]
+
+
+def _meaningful(op: Op, result: object) -> list[Tensor]:
+    if isinstance(result, Tensor):
+        return [result]
+    places = quirks.workspace_places(op)
+    parts = result if isinstance(result, tuple) else (result,)
+    return flat_tensors([x for place, x in enumerate(parts) if place not in places])
