@@ -139,6 +139,28 @@ def test_finds_a_bug_planted_in_one_of_torchs_own_ops(overload, fn, wrong):
     assert finding.path == f"aten.{overload.partition('.')[0]}"
 
 
+@pytest.mark.parametrize("rows", [3, 3000], ids=["small", "large"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("garbage", [torch.nan, -torch.inf, 100])
+def test_one_wrong_element_is_enough(rows, dtype, garbage):
+    class Spoils(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            result = x.clone()
+            if not x.is_contiguous():
+                result[-2, 1] = garbage
+            return result
+
+    assert "1 of " in words(check_ops(Spoils.apply, randn(4, rows).to(dtype).t()).findings[0])
+
+
+def test_rounding_in_a_sum_that_cancels_is_forgiven():
+    x = randn(3000, 8)
+    report = check_ops(lambda x: x.sum(1), (x - x.mean(0)).t())
+    assert report.ok
+    assert report.scope.startswith("compared 1 ")
+
+
 def test_the_reproduction_passes_once_the_bug_is_fixed(monkeypatch):
     findings = [
         check_ops(Net(op), randn(3, 5)).findings[0] for op, *_ in BUGS.values() if op is not update_in_place

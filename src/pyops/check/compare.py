@@ -20,6 +20,7 @@ TF32_TOLERANCE = 4e-3  # By default, CUDA convolutions keep only 10 bits of each
 NOISE_MARGIN = 4
 SAMPLE_SIZE = 1024
 ORDINARY = np.array([1e-300, 1e30])  # Magnitudes outside this range say nothing of a tensor's scale.
+MOST_ELEMENTS_FETCHED = 8192
 NUDGE_PERIOD = 65521  # A prime, so that the pattern of nudges does not line up with the rows of a tensor.
 
 
@@ -84,18 +85,30 @@ def _in_memory_order(tensor: Tensor) -> Tensor:
     return tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True))
 
 
+def _fetched(tensor: Tensor) -> Tensor:
+    """A small tensor is compared on the CPU: a launch, or a wait for the GPU, costs more than the work."""
+    return tensor.cpu() if tensor.is_cuda and tensor.numel() <= MOST_ELEMENTS_FETCHED else tensor
+
+
+def _largest_error(got: Tensor, expected: Tensor) -> float:
+    """NaN if any difference is."""
+    if got.is_cuda:
+        return float(torch.dist(expected, got, math.inf))  # This is one wait, but on the CPU it is slow.
+    if got.stride() == expected.stride() and torch.equal(got, expected):
+        return 0.0
+    lowest, highest = _in_memory_order(expected - got).aminmax()
+    return max(-float(lowest), float(highest))
+
+
 def agree(got: Tensor, expected: Tensor, tolerance: float) -> bool:
     """`not wrong_elements(...).any()`, in few passes over memory: `check_ops` asks this after most ops."""
+    got, expected = _fetched(got), _fetched(expected)
     if got.dtype in TOLERANCES and got.numel():
-        if got.is_cpu and got.stride() == expected.stride() and torch.equal(got, expected):
-            return True
-        error = expected - got
-        lowest, highest = _in_memory_order(error).aminmax()
-        largest = max(-float(lowest), float(highest))
+        largest = _largest_error(got, expected)
         if largest == 0 or largest <= (allowance := tolerance * typical(expected)):
             return True
         if math.isfinite(largest):
-            return float(error.abs_().sub_(expected.abs(), alpha=tolerance).amax()) <= allowance
+            return float((expected - got).abs_().sub_(expected.abs(), alpha=tolerance).amax()) <= allowance
     return same_bits(got, expected) or not wrong_elements(got, expected, tolerance).any()
 
 
@@ -139,9 +152,10 @@ def within_noise(got: Any, expected: Any, neighbours: Sequence[Any], tolerance: 
     """Whether `got` is about as near to `expected` as the results for nudged inputs are."""
     if not alike(got, expected):
         return False
-    neighbours = [x for x in neighbours if alike(x, expected)]
+    neighbours = [_fetched(x) for x in neighbours if alike(x, expected)]
     if not neighbours:
         return False
+    got, expected = _fetched(got), _fetched(expected)
     wrong = wrong_elements(got, expected, tolerance)
     if not wrong.any():
         return True

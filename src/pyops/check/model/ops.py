@@ -134,8 +134,10 @@ class _CheckedStep(Step):
         else:
             call, tensors = Call.of_op(op, args, kwargs)
             call.take(tensors, screen.copies)
-            origins = self.ledger.origins_of(call, tensors)
-            self.ledger.judge(call, call.observe(result, tensors), self.sites.here(), origins)
+            doubtful = {
+                name: x for name, x in call.observe(result, tensors).items() if id(x) not in screen.cleared
+            }
+            self.ledger.judge(call, doubtful, self.sites.here(), self.ledger.origins_of(call, tensors))
         return result
 
     def _judge(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pyops.check.compare import differing, nudged, picks_equal_values, tolerance_for, within_noise
+from pyops.check.compare import differing, is_inexact, nudged, picks_equal_values, tolerance_for, within_noise
 from pyops.check.internals import Op, is_plain
 from pyops.check.model import quirks
 from pyops.check.model.origins import is_unusual
@@ -183,9 +184,13 @@ def _tolerance(call: Call, results: Iterable[object]) -> float:
 def _beyond_rounding(
     call: Call, names: list[str], observed: Mapping[str, Any], expected: Mapping[str, Any], tolerance: float
 ) -> list[str]:
-    """Those of `names` that nudging the inputs does not move as far. One nudge nearly always settles it."""
+    """Those of `names` that nudging the inputs does not move as far.
+
+    Nudging the first input alone nearly always settles it. In a backward op, that is the incoming gradient.
+    """
     neighbours: list[dict[str, Any]] = []
-    nudges = nudged(call.tensors, tolerance)
+    first = dict(islice(((name, x) for name, x in call.tensors.items() if is_inexact(x)), 1))
+    nudges = chain(islice(nudged(first, tolerance), 1), nudged(call.tensors, tolerance))
     while names and (near := next(nudges, None)):
         neighbours.append(call.replay(near))
         names = [

@@ -31,6 +31,7 @@ class Screen:
 
     def __init__(self, op: Op, unusual: Sequence[Tensor], written: Sequence[Tensor]) -> None:
         self._op, self._written = op, written
+        self.cleared: set[int] = set()  # the ids of the results and written tensors that were right
         # An interceptor runs below autograd, so there is nothing to detach.
         originals = {id(x): x for x in (*unusual, *written)}
         self.copies = {key: x.clone(memory_format=torch.contiguous_format) for key, x in originals.items()}
@@ -52,10 +53,10 @@ class Screen:
             pairs = {id(x): (x, instead[id(x)]) for x in self._written}
             for ours, theirs in zip(got, expected, strict=True):
                 pairs[id(ours)] = ours, theirs
-            for ours, theirs in pairs.values():
-                if not (is_plain(ours) and alike(ours, theirs) and agree(ours, theirs, tolerance)):
-                    return False
-            return bool(pairs)
+            for key, (ours, theirs) in pairs.items():
+                if is_plain(ours) and alike(ours, theirs) and agree(ours, theirs, tolerance):
+                    self.cleared.add(key)
+            return 0 < len(pairs) == len(self.cleared)
         except Exception:
             return False  # The judge will meet the same error, and say so.
 
