@@ -21,7 +21,8 @@ UNDECLARED_WRITES = {"forward": ("running_mean", "running_var", "dropout_state")
 class Op:
     """An overload of an operator, such as `aten.add.Tensor`, and what its schema says."""
 
-    call: Callable[..., Any]
+    overload: Callable[..., Any]
+    call: Callable[..., Any]  # the same, less a layer of Python
     namespace: str
     name: str
     parameters: tuple[str, ...]
@@ -36,8 +37,8 @@ class Op:
 
     def written_among(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """The arguments that a call writes to."""
-        arguments = dict(zip(self.parameters, args, strict=False)) | kwargs
-        return [arguments.get(name) for name in self.written]
+        places = map(self.parameters.index, self.written)
+        return [args[x] if x < len(args) else kwargs.get(self.parameters[x]) for x in places]
 
 
 _OPS: dict[int, Op] = {}  # By the overload's id, which is quicker to hash. The `Op` keeps the overload alive.
@@ -51,6 +52,7 @@ def _describe(overload: Any) -> Op:
     written |= {x.name for x in schema.arguments if x.name in undeclared}
     return Op(
         overload,
+        overload._op if type(overload) is torch._ops.OpOverload else overload,
         namespace,
         name,
         tuple(x.name for x in schema.arguments),

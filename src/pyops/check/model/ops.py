@@ -72,7 +72,7 @@ class _CheckedStep(Step):
         self.ledger = Ledger(Origins(self.sites), tolerance)
         self._functions = FunctionChecker(self, self.ledger)
         self._every_call, self._repeats = every_call, 0
-        self._passes: dict[object, int] = {}
+        self._passes_wanted: dict[object, int] = {}
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()
@@ -108,12 +108,14 @@ class _CheckedStep(Step):
         if self._every_call or op.namespace != "aten":
             return self._compare(op, args, kwargs, inputs)
         signature = op, _signature((*args, *kwargs.items()))
-        passes, passed = self._passes.get(signature, 0), self.ledger.passed
-        if passes and passes >= (PASSES_ON_A_GPU if any(x.is_cuda for x in inputs) else PASSES_ON_THE_CPU):
+        wanted = self._passes_wanted.get(signature)
+        if wanted == 0:
             self._repeats += 1
             return op.call(*args, **kwargs)
+        wanted = wanted or (PASSES_ON_A_GPU if any(x.is_cuda for x in inputs) else PASSES_ON_THE_CPU)
+        passed = self.ledger.passed
         result = self._compare(op, args, kwargs, inputs)
-        self._passes[signature] = passes + self.ledger.passed - passed
+        self._passes_wanted[signature] = wanted - (self.ledger.passed > passed)
         return result
 
     def _compare(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]) -> Any:

@@ -53,7 +53,7 @@ class Call:
         arguments = dict(zip(op.parameters, args, strict=False)) | kwargs
         prepared = quirks.prepared_arguments(op)
         holders = [name for name, x in arguments.items() if flat_tensors([x]) and name not in prepared]
-        call = cls(str(op), op.call, arguments, len(args), holders, ignored=quirks.workspaces(op))
+        call = cls(str(op), op.overload, arguments, len(args), holders, ignored=quirks.workspaces(op))
         tensors: dict[str, Tensor] = {}
         for holder in holders:
             found = {name: x for name, x in tensors_in(arguments[holder], holder).items() if is_plain(x)}

@@ -80,6 +80,8 @@ class Step(Interceptor):
     def intercept(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """This runs for every op, and outlasts a small one, so it asks torch as little as it can."""
         self.ops += 1
+        if op.name == "detach" and op.namespace == "aten":
+            return op.call(*args)  # Autograd calls it for each result that it saves, and it changes nothing.
         inputs = flat_tensors((*args, *kwargs.values()) if kwargs else args)
         if not self._is_in_own_backward and (node := internals.running_node()) is not None:
             self.ran_backward = True
