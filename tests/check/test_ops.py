@@ -1,8 +1,10 @@
 """check_ops names the planted bug, raises no false alarm, and leaves everything as it was."""
 
 import copy
+import gc
 import inspect
 import random
+import weakref
 
 import pytest
 import torch
@@ -13,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 import pyops
 from pyops import check_ops, find_copies
 from pyops.check.model import step
+from pyops.check.snapshot import Snapshot
 from tests.check import planted
 from tests.check.models import MODELS
 from tests.check.planted import BadBackward, BadForward, BadWeightGradient, as_packed
@@ -333,6 +336,20 @@ def test_leaves_the_gradient_of_a_leaf_that_only_a_function_takes():
     weight = randn(4).requires_grad_()
     check_ops(lambda x: BadWeightGradient.apply(x, weight).sum().backward(), randn(3, 4))
     assert weight.grad is None
+
+
+def test_frees_its_copies_without_the_garbage_collector(monkeypatch):
+    snapshots, restore = [], Snapshot.restore
+    monkeypatch.setattr(
+        Snapshot, "restore", lambda self: (snapshots.append(weakref.ref(self)), restore(self))
+    )
+    net, x = Net(lambda x: Sound.apply(3, x * 2)[2]), randn(3, 5)
+    gc.disable()
+    try:
+        check_ops(net, x)
+        assert [snapshot() for snapshot in snapshots] == [None]
+    finally:
+        gc.enable()
 
 
 def test_takes_lazy_modules():

@@ -130,13 +130,16 @@ def nudged(tensors: Mapping[str, Tensor], tolerance: float, pairs: int = 3) -> I
     Values shrink and zeros grow, so that probabilities stay probabilities. Each nudge is followed by its
     mirror image, which breaks every tie the other way.
     """
-    generator = torch.Generator().manual_seed(0)
     inexact = {name: x for name, x in tensors.items() if is_inexact(x)}
+    generators = {x.device: torch.Generator(x.device).manual_seed(0) for x in inexact.values()}
 
     def drawn(like: Tensor) -> Tensor:
-        pattern = torch.rand(min(like.numel(), NUDGE_PERIOD), generator=generator, device="cpu")
-        shares = pattern.to(like.device).repeat(ceil_div(like.numel(), NUDGE_PERIOD))
-        return shares[: like.numel()].view(like.shape)
+        count, generator = like.numel(), generators[like.device]
+        if like.is_cpu and count > NUDGE_PERIOD:
+            # The CPU draws slowly, so there a pattern repeats.
+            pattern = torch.rand(NUDGE_PERIOD, generator=generator, device="cpu")
+            return pattern.repeat(ceil_div(count, NUDGE_PERIOD))[:count].view(like.shape)
+        return torch.rand(like.shape, generator=generator, device=like.device)
 
     def moved(values: Tensor, share: Tensor) -> Tensor:
         wide, step = widened(values), share * tolerance

@@ -7,6 +7,7 @@ backward is compared with both passes, repeated on packed copies.
 from __future__ import annotations
 
 import inspect
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -29,7 +30,8 @@ from pyops.check.trial import RESULT, gradient_name
 class FunctionChecker:
     def __init__(self, step: Interceptor, ledger: Ledger) -> None:
         self.depth = 0  # how many of the functions that it checks are running
-        self._step, self._ledger = step, ledger
+        # A cycle would keep the step's snapshot, which may be gigabytes, until the next garbage collection.
+        self._step, self._ledger = weakref.ref(step), ledger
         self._collectives = 0
         self._library_calls: list[tuple[Call, dict[str, Tensor], object]] | None = None
 
@@ -126,7 +128,7 @@ class FunctionChecker:
         pending: list[tuple[Call, dict[str, Origin], RandomState, int]] = []
 
         def before(incoming: Sequence[Tensor | None]) -> None:
-            if self._step.is_intercepting:
+            if (step := self._step()) and step.is_intercepting:
                 arrived = zip(paths, incoming, strict=False)
                 tensors = {
                     gradient_name(path): x for path, x in arrived if path in differentiable and is_plain(x)

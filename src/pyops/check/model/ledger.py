@@ -31,13 +31,18 @@ class Ledger:
         self._passed_over[f"{name} {why}"] += 1
 
     def judge(
-        self, call: Call, observed: Mapping[str, Any], site: Site, origins: Mapping[str, Origin]
+        self,
+        call: Call,
+        observed: Mapping[str, Any],
+        site: Site,
+        origins: Mapping[str, Origin],
+        expected: Mapping[str, Any] | None = None,
     ) -> None:
-        """Compare what a call of the step gave with what it gives on packed copies."""
+        """Compare what a call of the step gave with what it gives on packed copies: `expected`, if known."""
         if not (call.layouts and observed):
             return
         try:
-            mismatch = judge(call, observed, self.tolerance)
+            mismatch = judge(call, observed, expected, self.tolerance)
         except UnjudgeableError as error:
             return self.pass_over(call.name, str(error))
         if mismatch is None:

@@ -40,10 +40,11 @@ def check_ops(
     tensor that is not laid out as a fresh one, it is repeated on packed copies and the answers are
     compared. Rounding and ties are forgiven, as by `check_layouts`, whose `tolerance` this shares.
 
-    It takes several times as long as the step. To keep to that, an aten op that has passed is not compared
-    again and again with the same layouts and arguments: once is enough on a GPU, where a comparison stalls
-    the device, and eight times on the CPU. `every_call=True` compares them all, which finds a bug that needs
-    special values as well, such as a row of -inf in a later layer.
+    It takes several times as long as the step. The first call on a GPU takes longer, since cuDNN must plan
+    for the packed layouts and CUDA must load more kernels. To save time, an aten op that has passed is not
+    compared again and again with the same layouts and arguments: once is enough on a GPU, where a comparison
+    stalls the device, and eight times on the CPU. `every_call=True` compares them all, which finds a bug that
+    needs special values as well, such as a row of -inf in a later layer.
 
     Each op is judged on the inputs that it really got, so one bug is reported once, and not again by every
     op after it. Only the layouts of this step are tried. A raw kernel is seen only inside a `torch.library`
@@ -127,19 +128,14 @@ class _CheckedStep(Step):
         if not can_screen(op):
             return self._judge(op, args, kwargs)
         try:
-            screen = Screen(op, unusual, written)
+            screen = Screen(op, args, kwargs, unusual, written)
         except torch.OutOfMemoryError:
             return self._run_for_lack_of_room(op, args, kwargs)
         result = op.call(*args, **kwargs)
-        if screen.clears(args, kwargs, result, self.ledger.tolerance):
+        if screen.clears(result, self.ledger.tolerance):
             self.ledger.passed += 1
         else:
-            call, tensors = Call.of_op(op, args, kwargs)
-            call.take(tensors, screen.copies)
-            doubtful = {
-                name: x for name, x in call.observe(result, tensors).items() if id(x) not in screen.cleared
-            }
-            self.ledger.judge(call, doubtful, self.sites.here(), self.ledger.origins_of(call, tensors))
+            screen.refer(result, self.ledger, self.sites.here())
         return result
 
     def _judge(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

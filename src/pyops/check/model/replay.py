@@ -149,10 +149,12 @@ class Mismatch:
     tolerance: float
 
 
-def judge(call: Call, observed: Mapping[str, Any], tolerance: float | None) -> Mismatch | None:
+def judge(
+    call: Call, observed: Mapping[str, Any], expected: Mapping[str, Any] | None, tolerance: float | None
+) -> Mismatch | None:
     """The first thing `observed` that differs on packed copies by more than rounding or ties explain."""
     try:
-        expected = call.replay()
+        expected = expected or call.replay()
         if tolerance is None:
             tolerance = _tolerance(call, expected.values())
         wrong = [name for name in differing(observed, expected, tolerance) if name in observed]

@@ -16,7 +16,12 @@ from torch import Tensor
 from pyops.check.compare import agree, alike, tolerance_for
 from pyops.check.internals import Op, is_plain
 from pyops.check.model import quirks
+from pyops.check.model.ledger import Ledger
+from pyops.check.model.replay import Call
+from pyops.check.model.sites import Site
 from pyops.check.model.step import flat_tensors
+
+_NOT_REPEATED = object()
 
 
 @functools.cache
@@ -27,26 +32,33 @@ def can_screen(op: Op) -> bool:
 
 
 class Screen:
-    """Make it just before the call. `copies` keeps the values that the call got, by the id of each tensor."""
+    """Make it just before the call, so that it keeps the values that the call gets."""
 
-    def __init__(self, op: Op, unusual: Sequence[Tensor], written: Sequence[Tensor]) -> None:
-        self._op, self._written = op, written
-        self.cleared: set[int] = set()  # the ids of the results and written tensors that were right
-        # An interceptor runs below autograd, so there is nothing to detach.
+    def __init__(
+        self,
+        op: Op,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        unusual: Iterable[Tensor],
+        written: Sequence[Tensor],
+    ) -> None:
+        self._op, self._args, self._kwargs, self._written = op, args, kwargs, written
+        # Tensors go by their ids here. An interceptor runs below autograd, so there is nothing to detach.
         originals = {id(x): x for x in (*unusual, *written)}
-        self.copies = {key: x.clone(memory_format=torch.contiguous_format) for key, x in originals.items()}
+        self._copies = {key: x.clone(memory_format=torch.contiguous_format) for key, x in originals.items()}
+        self._instead = self._copies.copy()
+        self._again: object = _NOT_REPEATED
+        self._cleared: set[int] = set()
 
-    def clears(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], result: object, tolerance: float | None
-    ) -> bool:
+    def clears(self, result: object, tolerance: float | None) -> bool:
         """Whether the op gives the same result on the copies, and writes the same values."""
-        instead = self.copies.copy()
+        op, args, kwargs, instead = self._op, self._args, self._kwargs, self._instead
         try:
             for tensor in self._written:
                 instead[id(tensor)] = instead[id(tensor)].clone()
             keywords = dict(zip(kwargs, _swapped(kwargs.values(), instead), strict=True)) if kwargs else {}
-            again = self._op.call(*_swapped(args, instead), **keywords)
-            got, expected = _meaningful(self._op, result), _meaningful(self._op, again)
+            self._again = op.call(*_swapped(args, instead), **keywords)
+            got, expected = _meaningful(op, result), _meaningful(op, self._again)
             if tolerance is None:
                 tolerance = tolerance_for((*flat_tensors((*args, *kwargs.values())), *expected))
             # An in-place op returns the tensor that it wrote, which need not be compared twice.
@@ -55,10 +67,24 @@ class Screen:
                 pairs[id(ours)] = ours, theirs
             for key, (ours, theirs) in pairs.items():
                 if is_plain(ours) and alike(ours, theirs) and agree(ours, theirs, tolerance):
-                    self.cleared.add(key)
-            return 0 < len(pairs) == len(self.cleared)
+                    self._cleared.add(key)
+            return 0 < len(pairs) == len(self._cleared)
         except Exception:
             return False  # The judge will meet the same error, and say so.
+
+    def refer(self, result: object, ledger: Ledger, site: Site) -> None:
+        """Have `ledger` judge what was not cleared."""
+        call, tensors = Call.of_op(self._op, self._args, self._kwargs)
+        call.take(tensors, self._copies)
+        doubtful = {
+            name: x for name, x in call.observe(result, tensors).items() if id(x) not in self._cleared
+        }
+        expected = None
+        if self._again is not _NOT_REPEATED:
+            expected = call.observe(
+                self._again, {name: self._instead.get(id(x), x) for name, x in tensors.items()}
+            )
+        ledger.judge(call, doubtful, site, ledger.origins_of(call, tensors), expected)
 
 
 def _swapped(values: Iterable[Any], instead: Mapping[int, Tensor]) -> list[Any]:
