@@ -119,7 +119,7 @@ class Sites:
 
 def _users_line() -> Line | None:
     """The innermost line outside torch and pyops. In a backward pass, only one inside that pass counts."""
-    frame: FrameType | None = sys._getframe(4)  # At least so many frames are ours, and each costs time.
+    frame: FrameType | None = sys._getframe(3)  # The innermost are ours, and each frame costs time.
     while frame is not None:
         file = frame.f_code.co_filename
         if not _is_library(file):
