@@ -1,8 +1,10 @@
 """check_ops names the planted bug, raises no false alarm, and leaves everything as it was."""
 
 import copy
+import gc
 import inspect
 import random
+import weakref
 
 import pytest
 import torch
@@ -13,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 import pyops
 from pyops import check_ops, find_copies
 from pyops.check.model import step
+from pyops.check.snapshot import Snapshot
 from tests.check import planted
 from tests.check.models import MODELS
 from tests.check.planted import BadBackward, BadForward, BadWeightGradient, as_packed
@@ -103,6 +106,62 @@ def test_gives_the_line_and_where_the_layout_came_from():
     assert details["origin"].startswith("aten.t in Net, at ")
     assert details["origin"].endswith("turned = self.first(x).t(); aten.tanh passed its layout on")
     assert "inputs[0] came that way" in words(check_ops(BadForward.apply, randn(3, 4).t()))
+
+
+def test_names_the_latest_steps_of_a_long_history():
+    def fn(x):
+        for _ in range(5):
+            x = x.t()
+        return BadForward.apply((x.unsqueeze(0).sin() + 1).squeeze_(0))
+
+    (finding,) = check_ops(fn, randn(3, 4)).findings
+    origins = [text for label, text in finding.details if label == "origin"]
+    assert [x.partition(",")[0] for x in origins] == ["aten.t", "then aten.unsqueeze", "then aten.squeeze_"]
+    assert origins[1].endswith("aten.add passed its layout on")
+
+
+@pytest.mark.parametrize(
+    ("overload", "fn", "wrong"),
+    [
+        ("cumsum", lambda x: x.cumsum(0), lambda x, dim: as_packed(x) * 2),
+        ("block_diag", lambda x: torch.block_diag(x.contiguous(), x), lambda xs: as_packed(xs[1]) * 2),
+        ("lgamma_", lambda x: x.lgamma_(), lambda x: (x.contiguous().mul_(2), x)[1]),
+        (
+            "histogram.bin_ct",
+            lambda x: x.contiguous().histogram(weight=x),
+            lambda x, *, weight: (x * 2, as_packed(weight) * 2),
+        ),
+    ],
+    ids=["argument", "in a list", "written", "keyword"],
+)
+@pytest.mark.filterwarnings("ignore:.*Overriding a previously registered kernel", "ignore:Warning only once")
+def test_finds_a_bug_planted_in_one_of_torchs_own_ops(overload, fn, wrong):
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl(overload, wrong, "CPU")
+        (finding,) = check_ops(fn, torch.randn(3, 4).t()).findings
+    assert finding.path == f"aten.{overload.partition('.')[0]}"
+
+
+@pytest.mark.parametrize("rows", [3, 3000], ids=["small", "large"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("garbage", [torch.nan, -torch.inf, 100])
+def test_one_wrong_element_is_enough(rows, dtype, garbage):
+    class Spoils(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            result = x.clone()
+            if not x.is_contiguous():
+                result[-2, 1] = garbage
+            return result
+
+    assert "1 of " in words(check_ops(Spoils.apply, randn(4, rows).to(dtype).t()).findings[0])
+
+
+def test_rounding_in_a_sum_that_cancels_is_forgiven():
+    x = randn(3000, 8)
+    report = check_ops(lambda x: x.sum(1), (x - x.mean(0)).t())
+    assert report.ok
+    assert report.scope.startswith("compared 1 ")
 
 
 def test_the_reproduction_passes_once_the_bug_is_fixed(monkeypatch):
@@ -271,6 +330,26 @@ def test_leaves_everything_as_it_was(checker, trained, how):
     torch.testing.assert_close(state_of(model, optimizer, x), before, rtol=0, atol=0)
     assert not nn.modules.module._global_forward_pre_hooks
     assert BadForward.apply(x).shape == x.shape
+
+
+def test_leaves_the_gradient_of_a_leaf_that_only_a_function_takes():
+    weight = randn(4).requires_grad_()
+    check_ops(lambda x: BadWeightGradient.apply(x, weight).sum().backward(), randn(3, 4))
+    assert weight.grad is None
+
+
+def test_frees_its_copies_without_the_garbage_collector(monkeypatch):
+    snapshots, restore = [], Snapshot.restore
+    monkeypatch.setattr(
+        Snapshot, "restore", lambda self: (snapshots.append(weakref.ref(self)), restore(self))
+    )
+    net, x = Net(lambda x: Sound.apply(3, x * 2)[2]), randn(3, 5)
+    gc.disable()
+    try:
+        check_ops(net, x)
+        assert [snapshot() for snapshot in snapshots] == [None]
+    finally:
+        gc.enable()
 
 
 def test_takes_lazy_modules():

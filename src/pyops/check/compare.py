@@ -19,6 +19,8 @@ EIGHT_BIT_TOLERANCE = 0.13
 TF32_TOLERANCE = 4e-3  # By default, CUDA convolutions keep only 10 bits of each float32's fraction.
 NOISE_MARGIN = 4
 SAMPLE_SIZE = 1024
+ORDINARY = np.array([1e-300, 1e30])  # Magnitudes outside this range say nothing of a tensor's scale.
+MOST_ELEMENTS_FETCHED = 8192
 NUDGE_PERIOD = 65521  # A prime, so that the pattern of nudges does not line up with the rows of a tensor.
 
 
@@ -53,7 +55,7 @@ def alike(got: object, expected: object) -> bool:
 
 def widened(tensor: Tensor) -> Tensor:
     """In at least single precision, whose rounding is far below any tolerance of a narrower dtype."""
-    if tensor.dtype in (torch.float64, torch.complex128):
+    if tensor.dtype in (torch.float32, torch.float64, torch.complex128):
         return tensor
     return tensor.to(torch.complex64 if tensor.is_complex() else torch.float32)
 
@@ -68,11 +70,13 @@ def wrong_elements(got: Tensor, expected: Tensor, tolerance: float) -> Tensor:
 
 def typical(values: Tensor) -> float:
     """The median magnitude, leaving out zeros and the huge values that stand for "masked"."""
-    sample = np.abs(
-        widened(_in_memory_order(values).reshape(-1)[:: values.numel() // SAMPLE_SIZE | 1]).numpy(force=True)
-    )
-    ordinary = np.sort(sample[(sample > 0) & (sample < 1e30)])
-    return float(ordinary[(len(ordinary) - 1) // 2]) if len(ordinary) else 0.0
+    sample = _in_memory_order(values).reshape(-1)
+    if (step := values.numel() // SAMPLE_SIZE | 1) > 1:
+        sample = sample[::step]
+    sizes = np.abs(widened(sample).numpy(force=True))
+    sizes.sort()
+    first, last = sizes.searchsorted(ORDINARY).tolist()
+    return float(sizes[(first + last - 1) // 2]) if first < last else 0.0
 
 
 def _in_memory_order(tensor: Tensor) -> Tensor:
@@ -81,30 +85,42 @@ def _in_memory_order(tensor: Tensor) -> Tensor:
     return tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True))
 
 
-def _agree(got: Tensor, expected: Tensor, tolerance: float) -> bool:
+def _fetched(tensor: Tensor) -> Tensor:
+    """A small tensor is compared on the CPU: a launch, or a wait for the GPU, costs more than the work."""
+    return tensor.cpu() if tensor.is_cuda and tensor.numel() <= MOST_ELEMENTS_FETCHED else tensor
+
+
+def _largest_error(got: Tensor, expected: Tensor) -> float:
+    """NaN if any difference is."""
+    if got.is_cuda:
+        return float(torch.dist(expected, got, math.inf))  # This is one wait, but on the CPU it is slow.
+    if got.stride() == expected.stride() and torch.equal(got, expected):
+        return 0.0
+    lowest, highest = _in_memory_order(expected - got).aminmax()
+    return max(-float(lowest), float(highest))
+
+
+def agree(got: Tensor, expected: Tensor, tolerance: float) -> bool:
     """`not wrong_elements(...).any()`, in few passes over memory: `check_ops` asks this after most ops."""
-    if got.stride() == expected.stride() and same_bits(got, expected):
-        return True
+    got, expected = _fetched(got), _fetched(expected)
     if got.dtype in TOLERANCES and got.numel():
-        error = expected - got
-        lowest, highest = _in_memory_order(error).aminmax()
-        largest = max(-float(lowest), float(highest))
+        largest = _largest_error(got, expected)
         if largest == 0 or largest <= (allowance := tolerance * typical(expected)):
             return True
         if math.isfinite(largest):
-            return float(error.abs_().sub_(expected.abs(), alpha=tolerance).amax()) <= allowance
+            return float((expected - got).abs_().sub_(expected.abs(), alpha=tolerance).amax()) <= allowance
     return same_bits(got, expected) or not wrong_elements(got, expected, tolerance).any()
 
 
 def differing(got: Mapping[str, Any], expected: Mapping[str, Any], tolerance: float) -> list[str]:
     """The names under which two sets of observations disagree."""
 
-    def agree(ours: Any, theirs: Any) -> bool:
+    def matches(ours: Any, theirs: Any) -> bool:
         if alike(ours, theirs):
-            return _agree(ours, theirs, tolerance)
+            return agree(ours, theirs, tolerance)
         return not isinstance(ours, Tensor) and not isinstance(theirs, Tensor) and bool(ours == theirs)
 
-    return [name for name in {**expected, **got} if not agree(got.get(name), expected.get(name))]
+    return [name for name in {**expected, **got} if not matches(got.get(name), expected.get(name))]
 
 
 def nudged(tensors: Mapping[str, Tensor], tolerance: float, pairs: int = 3) -> Iterator[dict[str, Tensor]]:
@@ -114,13 +130,16 @@ def nudged(tensors: Mapping[str, Tensor], tolerance: float, pairs: int = 3) -> I
     Values shrink and zeros grow, so that probabilities stay probabilities. Each nudge is followed by its
     mirror image, which breaks every tie the other way.
     """
-    generator = torch.Generator().manual_seed(0)
     inexact = {name: x for name, x in tensors.items() if is_inexact(x)}
+    generators = {x.device: torch.Generator(x.device).manual_seed(0) for x in inexact.values()}
 
     def drawn(like: Tensor) -> Tensor:
-        pattern = torch.rand(min(like.numel(), NUDGE_PERIOD), generator=generator, device="cpu")
-        shares = pattern.to(like.device).repeat(ceil_div(like.numel(), NUDGE_PERIOD))
-        return shares[: like.numel()].view(like.shape)
+        count, generator = like.numel(), generators[like.device]
+        if like.is_cpu and count > NUDGE_PERIOD:
+            # The CPU draws slowly, so there a pattern repeats.
+            pattern = torch.rand(NUDGE_PERIOD, generator=generator, device="cpu")
+            return pattern.repeat(ceil_div(count, NUDGE_PERIOD))[:count].view(like.shape)
+        return torch.rand(like.shape, generator=generator, device=like.device)
 
     def moved(values: Tensor, share: Tensor) -> Tensor:
         wide, step = widened(values), share * tolerance
@@ -136,9 +155,10 @@ def within_noise(got: Any, expected: Any, neighbours: Sequence[Any], tolerance: 
     """Whether `got` is about as near to `expected` as the results for nudged inputs are."""
     if not alike(got, expected):
         return False
-    neighbours = [x for x in neighbours if alike(x, expected)]
+    neighbours = [_fetched(x) for x in neighbours if alike(x, expected)]
     if not neighbours:
         return False
+    got, expected = _fetched(got), _fetched(expected)
     wrong = wrong_elements(got, expected, tolerance)
     if not wrong.any():
         return True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,8 +13,9 @@ from pyops.check.internals import Application, Op, is_plain
 from pyops.check.model import quirks
 from pyops.check.model.functions import FunctionChecker
 from pyops.check.model.ledger import Ledger
-from pyops.check.model.origins import is_unusual
+from pyops.check.model.origins import Origins, is_unusual
 from pyops.check.model.replay import Call
+from pyops.check.model.screen import Screen, can_screen
 from pyops.check.model.sites import Site
 from pyops.check.model.step import Step, flat_tensors
 from pyops.check.randomness import RandomState, draw_in_index_order, draws_in_memory_order
@@ -40,10 +40,11 @@ def check_ops(
     tensor that is not laid out as a fresh one, it is repeated on packed copies and the answers are
     compared. Rounding and ties are forgiven, as by `check_layouts`, whose `tolerance` this shares.
 
-    It takes several times as long as the step. To keep to that, an aten op that has passed is not compared
-    again and again with the same layouts and arguments: once is enough on a GPU, where a comparison stalls
-    the device, and eight times on the CPU. `every_call=True` compares them all, which finds a bug that needs
-    special values as well, such as a row of -inf in a later layer.
+    It takes several times as long as the step. The first call on a GPU takes longer, since cuDNN must plan
+    for the packed layouts and CUDA must load more kernels. To save time, an aten op that has passed is not
+    compared again and again with the same layouts and arguments: once is enough on a GPU, where a comparison
+    stalls the device, and eight times on the CPU. `every_call=True` compares them all, which finds a bug that
+    needs special values as well, such as a row of -inf in a later layer.
 
     Each op is judged on the inputs that it really got, so one bug is reported once, and not again by every
     op after it. Only the layouts of this step are tried. A raw kernel is seen only inside a `torch.library`
@@ -69,10 +70,10 @@ def check_ops(
 class _CheckedStep(Step):
     def __init__(self, title: str, tolerance: float | None, every_call: bool) -> None:
         super().__init__(title)
-        self.ledger = Ledger(tolerance)
+        self.ledger = Ledger(Origins(self.sites), tolerance)
         self._functions = FunctionChecker(self, self.ledger)
         self._every_call, self._repeats = every_call, 0
-        self._passes: Counter[object] = Counter()
+        self._passes_wanted: dict[object, int] = {}
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()
@@ -89,58 +90,83 @@ class _CheckedStep(Step):
     def watch_function(self, application: Application, site: Site) -> Any:
         return self._functions.check(application, site)
 
-    def watch(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site) -> Any:
-        unusual = [x for x in flat_tensors((*args, *kwargs.values())) if is_unusual(x)]
+    def watch(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]) -> Any:
+        sources = self.ledger.origins.of(inputs)
         if self._functions.depth and draws_in_memory_order(op):
             result = draw_in_index_order(op, args, kwargs)  # The function's replay will draw in this way too.
-        elif unusual and quirks.is_comparable(op):
-            result = self._compare_if_new(op, args, kwargs, site, on_gpu=unusual[0].is_cuda)
+        elif sources and quirks.is_comparable(op):
+            result = self._compare_if_new(op, args, kwargs, inputs)
         else:
             result = op.call(*args, **kwargs)
         if op.namespace != "aten":
             self._functions.saw(op, args, kwargs, result)
-        self.ledger.origins.note(op, site, unusual, flat_tensors([result]))
+        self.ledger.origins.note(op, sources, flat_tensors((result,)))
         return result
 
     def _compare_if_new(
-        self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site, *, on_gpu: bool
+        self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]
     ) -> Any:
         if self._every_call or op.namespace != "aten":
-            return self._compare(op, args, kwargs, site)
-        signature = id(op), _signature(args), _signature(kwargs.items())
-        if self._passes[signature] >= (PASSES_ON_A_GPU if on_gpu else PASSES_ON_THE_CPU):
+            return self._compare(op, args, kwargs, inputs)
+        signature = op, _signature((*args, *kwargs.items()))
+        wanted = self._passes_wanted.get(signature)
+        if wanted == 0:
             self._repeats += 1
             return op.call(*args, **kwargs)
+        wanted = wanted or (PASSES_ON_A_GPU if any(x.is_cuda for x in inputs) else PASSES_ON_THE_CPU)
         passed = self.ledger.passed
-        result = self._compare(op, args, kwargs, site)
-        self._passes[signature] += self.ledger.passed - passed
+        result = self._compare(op, args, kwargs, inputs)
+        self._passes_wanted[signature] = wanted - (self.ledger.passed > passed)
         return result
 
-    def _compare(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site) -> Any:
+    def _compare(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]) -> Any:
+        unusual = list(filter(is_unusual, inputs))
+        written = flat_tensors(op.written_among(args, kwargs)) if op.written else []
+        # What cannot be copied cannot be repeated without writing to it twice.
+        if not (unusual and all(map(is_plain, written))):
+            return op.call(*args, **kwargs)
+        if not can_screen(op):
+            return self._judge(op, args, kwargs)
+        try:
+            screen = Screen(op, args, kwargs, unusual, written)
+        except torch.OutOfMemoryError:
+            return self._run_for_lack_of_room(op, args, kwargs)
+        result = op.call(*args, **kwargs)
+        if screen.clears(result, self.ledger.tolerance):
+            self.ledger.passed += 1
+        else:
+            screen.refer(result, self.ledger, self.sites.here())
+        return result
+
+    def _judge(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call, tensors = Call.of_op(op, args, kwargs)
-        if not all(map(is_plain, flat_tensors(call.arguments.get(name) for name in op.written))):
-            return op.call(*args, **kwargs)  # It cannot be repeated without writing twice.
         try:
             call.take(tensors)
         except torch.OutOfMemoryError:
-            self.ledger.pass_over(call, "had no room for packed copies")
-            return op.call(*args, **kwargs)
+            return self._run_for_lack_of_room(op, args, kwargs)
         origins = self.ledger.origins_of(call, tensors)
-        random = RandomState() if op.is_seeded or op.namespace != "aten" else None
+        is_foreign = op.namespace != "aten"
+        random = RandomState(numpy=is_foreign) if op.is_seeded or is_foreign else None
         result = op.call(*args, **kwargs)
         call.random = random if random and random.has_drawn else None
-        self.ledger.judge(call, call.observe(result, tensors), site, origins)
+        self.ledger.judge(call, call.observe(result, tensors), self.sites.here(), origins)
         return result
+
+    def _run_for_lack_of_room(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self.ledger.pass_over(str(op), "had no room for packed copies")
+        return op.call(*args, **kwargs)
 
 
 def _signature(arguments: Iterable[object]) -> tuple[object, ...]:
     """All that an op can choose its kernel by: everything about its arguments but the tensors' values."""
     parts: list[object] = []
     for x in arguments:
-        if is_plain(x):
-            parts.append((x.shape, x.stride(), x.storage_offset() > 0, x.data_ptr() % 16, x.dtype, x.is_cuda))
-        elif isinstance(x, list | tuple):
+        if isinstance(x, (list, tuple)) and x and type(x[0]) is not int:
             parts.append(_signature(x))
+        elif not isinstance(x, Tensor):
+            parts.append(str(x))
+        elif is_plain(x):
+            parts.append((x.shape, x.stride(), x.storage_offset() > 0, x.data_ptr() % 16, x.dtype, x.is_cuda))
         else:
-            parts.append(id(x) if isinstance(x, Tensor) else str(x))
+            parts.append(id(x))
     return tuple(parts)

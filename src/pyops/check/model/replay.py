@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pyops.check.compare import differing, nudged, picks_equal_values, tolerance_for, within_noise
+from pyops.check.compare import differing, is_inexact, nudged, picks_equal_values, tolerance_for, within_noise
 from pyops.check.internals import Op, is_plain
 from pyops.check.model import quirks
 from pyops.check.model.origins import is_unusual
@@ -52,7 +53,7 @@ class Call:
         arguments = dict(zip(op.parameters, args, strict=False)) | kwargs
         prepared = quirks.prepared_arguments(op)
         holders = [name for name, x in arguments.items() if flat_tensors([x]) and name not in prepared]
-        call = cls(str(op), op.call, arguments, len(args), holders, ignored=quirks.workspaces(op))
+        call = cls(str(op), op.overload, arguments, len(args), holders, ignored=quirks.workspaces(op))
         tensors: dict[str, Tensor] = {}
         for holder in holders:
             found = {name: x for name, x in tensors_in(arguments[holder], holder).items() if is_plain(x)}
@@ -77,9 +78,12 @@ class Call:
         whole.take(gradients)
         return whole
 
-    def take(self, tensors: Mapping[str, Tensor]) -> None:
-        """Keep the tensors. Those that are packed already, and will not be written, need no copy."""
-        copies: dict[int, Tensor] = {}
+    def take(self, tensors: Mapping[str, Tensor], copies: Mapping[int, Tensor] | None = None) -> None:
+        """Keep the tensors. Those that are packed already, and will not be written, need no copy.
+
+        `copies` are packed copies that have been made already, by the id of the original.
+        """
+        copies = dict(copies or {})
         for name, tensor in tensors.items():
             unusual = is_unusual(tensor)
             if unusual:
@@ -145,10 +149,12 @@ class Mismatch:
     tolerance: float
 
 
-def judge(call: Call, observed: Mapping[str, Any], tolerance: float | None) -> Mismatch | None:
+def judge(
+    call: Call, observed: Mapping[str, Any], expected: Mapping[str, Any] | None, tolerance: float | None
+) -> Mismatch | None:
     """The first thing `observed` that differs on packed copies by more than rounding or ties explain."""
     try:
-        expected = call.replay()
+        expected = expected or call.replay()
         if tolerance is None:
             tolerance = _tolerance(call, expected.values())
         wrong = [name for name in differing(observed, expected, tolerance) if name in observed]
@@ -180,9 +186,13 @@ def _tolerance(call: Call, results: Iterable[object]) -> float:
 def _beyond_rounding(
     call: Call, names: list[str], observed: Mapping[str, Any], expected: Mapping[str, Any], tolerance: float
 ) -> list[str]:
-    """Those of `names` that nudging the inputs does not move as far. One nudge nearly always settles it."""
+    """Those of `names` that nudging the inputs does not move as far.
+
+    Nudging the first input alone nearly always settles it. In a backward op, that is the incoming gradient.
+    """
     neighbours: list[dict[str, Any]] = []
-    nudges = nudged(call.tensors, tolerance)
+    first = dict(islice(((name, x) for name, x in call.tensors.items() if is_inexact(x)), 1))
+    nudges = chain(islice(nudged(first, tolerance), 1), nudged(call.tensors, tolerance))
     while names and (near := next(nudges, None)):
         neighbours.append(call.replay(near))
         names = [
