@@ -37,6 +37,17 @@ template <class D, class H, class W> struct SmallTile {
   __device__ __forceinline__ int output_row(int h) const { return site.at[1] * H::tile + h; }
   __device__ __forceinline__ int output_column(int w) const { return site.at[2] * W::tile + w; }
 
+  // Returns the offset of one column of the first row under the tile.
+  __device__ __forceinline__ i64 input_offset(const Geometry& g, int column) const {
+    const i64 layer = multiply_add(front, int(g.axes[0].input_stride), site.input);
+    return multiply_add(column, int(g.axes[2].input_stride), multiply_add(top, int(g.axes[1].input_stride), layer));
+  }
+  // Returns the rows from the tile's first to the input's last in the tile's layer d, or 0 if that layer is padding.
+  __device__ __forceinline__ int rows_in(const Geometry& g, int d) const {
+    const bool exists = D::span == 1 || D::is_inside(d, -front, int(g.axes[0].length.value) - front);
+    return exists ? int(g.axes[1].length.value) - top : 0;
+  }
+
   // While it reduces, a thread numbers the inputs in row-major order of a window's bounding box.
   // The difference of two such cells is then a position within a window.
   static __device__ constexpr int cell(int d, int h, int w) { return (d * H::reach + h) * W::reach + w; }
@@ -52,13 +63,14 @@ __device__ __forceinline__ auto reduce_tile(const PoolParams<R>& p, const SmallT
   using Row = RegisterRow<typename R::Element, R::vec, Read, W::padding, W::span - W::padding>;
   constexpr int row_work = W::span * ceil_div(int(sizeof(R)), 4);
   const Axis &depth = p.geometry.axes[0], &height = p.geometry.axes[1], &width = p.geometry.axes[2];
-  const auto* corner = p.input + tile.site.input + p.geometry.input_offset(tile.front, tile.top, tile.left);
+  const auto* corner = p.input + tile.input_offset(p.geometry, tile.left);
 
   return slide<D, unrolled<D, H::span * row_work>>([&](int d) {
+    const auto* layer = stepped(corner, d, int(depth.input_stride));
+    const int rows = tile.rows_in(p.geometry, d);
     return slide<H, unrolled<H, row_work>>([&](int h) {
-      const bool exists = is_below(tile.front + d, depth.length) && is_below(tile.top + h, height.length);
-      const Row row(corner + (d * int(depth.input_stride) + h * int(height.input_stride)),
-                    Packed ? 1 : int(width.input_stride), exists, tile.left, width.length, R::padding_value());
+      const Row row(stepped(layer, h, int(height.input_stride)), Packed ? 1 : int(width.input_stride),
+                    H::is_inside(h, -tile.top, rows), tile.left, width.length, R::padding_value());
       return slide<W>([&](int w) { return R::of(row[w - W::padding], tile.cell(d, h, w)); });
     });
   });
@@ -110,7 +122,9 @@ __device__ __forceinline__ void write_tile(const PoolParams<R>& p, const SmallTi
   const Geometry& g = p.geometry;
   const Axis &depth = g.axes[0], &height = g.axes[1], &width = g.axes[2];
   const int step = Packed ? 1 : int(width.output_stride), first_column = tile.output_column(0);
-  const i64 corner = tile.site.output + g.output_offset(tile.output_depth(0), tile.output_row(0), first_column);
+  i64 corner = multiply_add(tile.output_depth(0), int(depth.output_stride), tile.site.output);
+  corner = multiply_add(first_column, step, multiply_add(tile.output_row(0), int(height.output_stride), corner));
+  const int layers = int(depth.outputs.value) - tile.output_depth(0), rows = int(height.outputs.value) - tile.output_row(0);
 #pragma unroll
   for (int row = 0; row < D::tile * H::tile; ++row) {
     const int d = row / H::tile, h = row % H::tile;
@@ -121,10 +135,11 @@ __device__ __forceinline__ void write_tile(const PoolParams<R>& p, const SmallTi
       values[w] = output_value(g, tile, reduced.of[d].of[h].of[w], d, h, w);
       if constexpr (has_argmax<R>) argmax[w] = output_argmax(g, tile, reduced.of[d].of[h].of[w], d, h, w);
     }
-    if (!is_below(tile.output_depth(d), depth.outputs) || !is_below(tile.output_row(h), height.outputs)) continue;
-    const i64 offset = corner + (d * int(depth.output_stride) + h * int(height.output_stride));
-    write_row<Write>(p.output + offset, step, first_column, width.outputs, values);
-    if constexpr (has_argmax<R>) write_row<Write>(p.argmax + offset, step, first_column, width.outputs, argmax);
+    if ((d > 0 && d >= layers) || (h > 0 && h >= rows)) continue;
+    const int offset = d * int(depth.output_stride) + h * int(height.output_stride);
+    write_row<Write>(stepped(p.output + corner, 1, offset), step, first_column, width.outputs, values);
+    if constexpr (has_argmax<R>)
+      write_row<Write>(stepped(p.argmax + corner, 1, offset), step, first_column, width.outputs, argmax);
   }
 }
 
@@ -134,8 +149,8 @@ template <class H> inline constexpr int least_blocks = H::span > 16 ? 2 : 0;
 
 template <class R, class D, class H, class W, int Read, int Write, bool Packed>
 __global__ void __launch_bounds__(tile_threads, least_blocks<H>) pool_small(const __grid_constant__ PoolParams<R> p) {
-  for (i64 i = global_thread_id(); i < p.geometry.count; i += total_threads()) {
-    const SmallTile<D, H, W> tile(p.geometry.template site<R::vec>(int(i)));
+  for (u32 i = blockIdx.x * tile_threads + threadIdx.x; i < u32(p.geometry.count); i += gridDim.x * tile_threads) {
+    const SmallTile<D, H, W> tile(p.geometry.template site<R::vec, !Packed>(int(i)));
     const auto reduced = reduce_tile<Read, Packed>(p, tile);
     write_tile<Write, Packed>(p, tile, reduced);
   }

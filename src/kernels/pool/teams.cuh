@@ -9,7 +9,6 @@
 #define STRIDE_BY_STRIDE_POOL_TEAMS_CUH
 
 #include "../common/shared.cuh"
-#include "../common/warp.cuh"
 #include "detail/forward.cuh"
 
 namespace stride_by_stride {
@@ -121,10 +120,9 @@ __device__ __forceinline__ R reduce_share(const PoolTeamsParams<R>& p, const Sit
 // Step 2: a butterfly reduction. Threads that are `distance` apart swap and merge their results, and the distance
 // doubles up to `end`. They swap by shuffles within a warp, and through shared memory beyond it.
 template <class R> __device__ __forceinline__ void merge_team(R& reduced, int distance, int end) {
-  struct alignas(maximum(alignof(R), sizeof(u32))) WholeWords { R contents; };
   for (; distance < end; distance *= 2) {
     if (distance < warp_size) {
-      reduced.merge(shuffle_xor(WholeWords{reduced}, distance).contents);
+      merge_lane(reduced, distance);
     } else {
       shared_memory<R>()[threadIdx.x] = reduced;
       __syncthreads();

@@ -1,7 +1,8 @@
-// What the forward kernels share: their parameters, and the last step, which writes one window's result.
+// What the forward kernels share: their parameters, and the last steps, which merge and write one window's result.
 #ifndef STRIDE_BY_STRIDE_POOL_DETAIL_FORWARD_CUH
 #define STRIDE_BY_STRIDE_POOL_DETAIL_FORWARD_CUH
 
+#include "../../common/warp.cuh"
 #include "geometry.cuh"
 #include "reductions.cuh"
 
@@ -16,6 +17,12 @@ template <class R> struct PoolParams {
 };
 
 #ifdef __CUDACC__
+// Merges in the reduction of the lane whose number is ours XOR `distance`. The whole warp must make the call.
+template <class R> __device__ __forceinline__ void merge_lane(R& reduced, int distance) {
+  struct alignas(maximum(alignof(R), sizeof(u32))) WholeWords { R contents; };
+  reduced.merge(shuffle_xor(WholeWords{reduced}, distance).contents);
+}
+
 // Writes the output at `site`, and its argmax. The positions in `reduced` count from the window's tap 0.
 template <class R, class Index>
 __device__ __forceinline__ void write_window(const PoolParams<R>& p, const Site<Index>& site, const R& reduced) {

@@ -31,16 +31,23 @@ struct Geometry {
   i64 divisor;  // an average's divisor, or 0 to count each window's taps
 
 #ifdef __CUDACC__
-  // Locates work item number `flat`. An item spans Vec channels.
-  template <int Vec, class Index> __device__ __forceinline__ Site<Index> site(Index flat) const {
+  // Locates work item number `flat`. An item spans Vec channels. A kernel that has no channels dim may say so.
+  template <int Vec, bool HasChannels = true, class Index>
+  __device__ __forceinline__ Site<Index> site(Index flat) const {
     Site<Index> site;
-    site.channel = items[3].divmod(flat) * Vec;
+    site.channel = HasChannels ? items[3].divmod(flat) * Vec : 0;
 #pragma unroll
     for (int axis = 2; axis >= 0; --axis) site.at[axis] = items[axis].divmod(flat);
-    const Offsets<3> plane = outer.offsets(flat);
-    site.input = plane.of[0] + site.channel * channels.input_stride;
-    site.output = plane.of[1] + site.channel * channels.output_stride;
-    site.argmax = plane.of[2] + site.channel * channels.argmax_stride;
+    site.input = site.channel * channels.input_stride;
+    site.output = site.channel * channels.output_stride;
+    site.argmax = site.channel * channels.argmax_stride;
+    // Most calls have no outer dim, or one. Unrolled, this loop would have every thread fetch the sizes of all four.
+#pragma unroll 1
+    for (int dim = 0; dim < int(outer.rank); ++dim) {
+      const auto& [size, strides] = outer.dims[dim];
+      const Index index = size.divmod(flat);
+      site.input += index * strides[0], site.output += index * strides[1], site.argmax += index * strides[2];
+    }
     return site;
   }
 

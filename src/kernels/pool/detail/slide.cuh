@@ -3,6 +3,7 @@
 #define STRIDE_BY_STRIDE_POOL_DETAIL_SLIDE_CUH
 
 #include "reductions.cuh"
+#include "tiles.cuh"
 
 namespace stride_by_stride {
 
@@ -24,17 +25,18 @@ template <class State, int Count> struct Several {
   }
 };
 
-// Returns the A::tile windows of the axis whose Taps are A. at(j) gives the j-th input under them, and is called
-// once for each j. The loop over j is unrolled Unroll times, and then every branch in it is a constant.
-template <class A, int Unroll = A::span, class At> __device__ __forceinline__ auto slide(At at) {
+// Whether all the windows of a tile have an input in common. A is the axis's Taps.
+template <class A> inline constexpr bool share_an_input = A::dilation == 1 && A::advance - A::stride < A::kernel;
+
+// This is `slide` in one pass over the inputs. Its loop is unrolled Unroll times, and then every branch is a constant.
+template <class A, int Unroll, class At> __device__ __forceinline__ auto slide_once(At at) {
   using State = decltype(at(0));
-  constexpr bool share_an_input = A::dilation == 1 && A::advance - A::stride < A::kernel;
   Several<State, A::tile> windows;
   State tail;
 #pragma unroll Unroll
   for (int j = 0; j < A::span; ++j) {
     const State next = at(j);
-    if constexpr (!share_an_input) {
+    if constexpr (!share_an_input<A>) {
       // The plain way: the input goes into each window that has a tap on it.
 #pragma unroll
       for (int t = 0; t < A::tile; ++t) {
@@ -59,6 +61,28 @@ template <class A, int Unroll = A::span, class At> __device__ __forceinline__ au
     }
   }
   return windows;
+}
+
+// Returns the A::tile windows of the axis whose Taps are A. at(j) gives the j-th input under them, and is called
+// once for each j, in order. A tile that is too long for its windows to share an input is made in halves, which may.
+template <class A, int Unroll = A::span, class At> __device__ __forceinline__ auto slide(At at) {
+  if constexpr (share_an_input<A> || A::dilation > 1 || A::tile % 2 || A::kernel <= 3 * A::stride) {
+    return slide_once<A, Unroll>(at);
+  } else {
+    using HalfTile = Retiled<A, A::tile / 2>;
+    using State = decltype(at(0));
+    State inputs[A::span];
+#pragma unroll
+    for (int j = 0; j < A::span; ++j) inputs[j] = at(j);
+    Several<State, A::tile> windows;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const auto made = slide<HalfTile>([&](int j) { return inputs[half * HalfTile::advance + j]; });
+#pragma unroll
+      for (int t = 0; t < HalfTile::tile; ++t) windows.of[half * HalfTile::tile + t] = made.of[t];
+    }
+    return windows;
+  }
 }
 #endif
 

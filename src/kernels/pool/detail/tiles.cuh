@@ -22,6 +22,11 @@ template <int Kernel, int Stride, int Padding, int Dilation, int Tile> struct Ta
   static __device__ constexpr bool has_tap(int distance) {
     return distance >= 0 && distance < reach && distance % Dilation == 0;
   }
+  // Whether the j-th input under a tile is inside the input, when inputs `first` to `end - 1` are. Only the first
+  // few can lie in the left padding, so most take one comparison with a constant.
+  static __device__ __forceinline__ bool is_inside(int j, int first, int end) {
+    return (j >= Padding || j >= first) && j < end;
+  }
   // How far the first tap inside the input lies from the window's start.
   static __device__ __forceinline__ int first_inside(int output) {
     return Padding ? ceil_div(maximum(Padding - output * Stride, 0), Dilation) * Dilation : 0;
@@ -34,9 +39,30 @@ template <int Kernel, int Stride, int Padding, int Dilation, int Tile> struct Ta
   }
 };
 
+// The same window as the Taps A, with another tile.
+template <class A, int Tile> using Retiled = Taps<A::kernel, A::stride, A::padding, A::dilation, Tile>;
+
 // Whether 0 <= coordinate < size, in one comparison.
 __device__ __forceinline__ bool is_below(int coordinate, const FastDivmod& size) {
   return u32(coordinate) < u32(size.value);
+}
+
+// Returns a * b + c in one instruction. Given the plain expression, the compiler often widens a and b first.
+__device__ __forceinline__ i64 multiply_add(int a, int b, i64 c) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
+  return c;
+}
+
+// Returns global + steps * stride in one instruction, for a small `steps`. Given the plain expression, the compiler
+// rebuilds the whole 64-bit address from the tensor's start for each guarded access, which takes six.
+template <class T> __device__ __forceinline__ T* stepped(T* global, int steps, int stride) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(global) : "r"(stride), "r"(steps * int(sizeof(T))));
+  __builtin_assume(__isGlobal(global));
+  return global;
+}
+
+template <int Width, class T> __device__ __forceinline__ T* at_column(T* row, int column, int stride) {
+  return Width > 1 ? row + column : stepped(row, column, stride);
 }
 
 // Part of a row in registers: the columns from origin - Before to origin + After - 1, each with Vec channels of type
@@ -52,8 +78,8 @@ template <class T, int Vec, int Width, int Before, int After> struct RegisterRow
     for (int i = 0; i < count; ++i) {
       const int column = (i - lead) * Width;
       chunks[i] = bit_cast<Words<T, Vec * Width>>(splat<Vec * Width>(fill));
-      if (exists && is_below(origin + column, size))
-        chunks[i] = *reinterpret_cast<const Words<T, Vec * Width>*>(at_origin + column * (Width > 1 ? 1 : stride));
+      const T* const address = at_column<Width>(at_origin, column, stride);
+      if (exists && is_below(origin + column, size)) chunks[i] = *reinterpret_cast<const Words<T, Vec * Width>*>(address);
     }
   }
   __device__ __forceinline__ Vector<T, Vec> operator[](int column) const {
@@ -71,8 +97,8 @@ __device__ __forceinline__ void write_row(T* at_origin, int stride, int origin, 
     Vector<Vector<T, Vec>, Width> chunk;
 #pragma unroll
     for (int i = 0; i < Width; ++i) chunk[i] = columns[first + i];
-    if (is_below(origin + first, size))
-      store(at_origin + first * (Width > 1 ? 1 : stride), bit_cast<Vector<T, Vec * Width>>(chunk));
+    T* const address = at_column<Width>(at_origin, first, stride);
+    if (is_below(origin + first, size)) store(address, bit_cast<Vector<T, Vec * Width>>(chunk));
   }
 }
 #endif

@@ -10,6 +10,7 @@
 
 namespace stride_by_stride::plans {
 
+inline i64 knob(const char* n, i64 d) { const char* v = getenv(n); return v ? atoi(v) : d; }  // KNOB
 inline constexpr i64 most_taps_in_a_byte = 256;
 // A backward kernel gathers from at most this many covering windows. With more, other methods are faster.
 inline constexpr i64 most_gathered = 32;

@@ -1,0 +1,46 @@
+// Copying a run of neighbouring elements into shared memory, 16 bytes at a time, however it is aligned.
+#ifndef STRIDE_BY_STRIDE_POOL_DETAIL_STAGE_CUH
+#define STRIDE_BY_STRIDE_POOL_DETAIL_STAGE_CUH
+
+#include "../../common/shared.cuh"
+#include "../../common/vector.cuh"
+
+namespace stride_by_stride {
+
+#ifdef __CUDACC__
+// From sm_80 on, this is an asynchronous copy. It takes no register, so a thread can have any number in flight.
+template <class T> __device__ __forceinline__ void start_copy(T* shared, const T* global) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(shared))), "l"(global)
+               : "memory");
+#else
+  store(shared, load<16 / sizeof(T)>(global));
+#endif
+}
+
+__device__ __forceinline__ void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+// The whole block copies `count` elements, and gets the address of the copy. That is as far from a 16-byte boundary
+// as `source` is, so shared memory needs 16 spare bytes.
+template <class T> __device__ __forceinline__ const T* stage(const T* source, int count) {
+  constexpr int wide = 16 / sizeof(T);
+  const int thread = threadIdx.x, skew = int(reinterpret_cast<u64>(source) / sizeof(T) % wide);
+  const int first = minimum((wide - skew) % wide, count), end = first + (count - first) / wide * wide;
+  T* const staged = shared_memory<T>() + skew;
+#pragma unroll 4
+  for (int i = first + thread * wide; i < end; i += blockDim.x * wide) start_copy(staged + i, source + i);
+  // The elements before the first whole vector and after the last one move singly.
+  const int single = thread < first ? thread : end + thread - first;
+  if (single < count) staged[single] = source[single];
+  finish_copies();
+  __syncthreads();
+  return staged;
+}
+#endif
+
+}  // namespace stride_by_stride
+#endif
