@@ -9,6 +9,7 @@
 #ifndef STRIDE_BY_STRIDE_POOL_LONG_CUH
 #define STRIDE_BY_STRIDE_POOL_LONG_CUH
 
+#include "detail/argmax_keys.cuh"
 #include "detail/stretch.cuh"
 
 namespace stride_by_stride {
@@ -34,18 +35,19 @@ template <class R> __device__ __forceinline__ R whole_pieces(R run, int count, R
 
 // R is the reduction: Max, MaxWithArgmax or Sum.
 template <class R> __global__ void __launch_bounds__(1024) pool_long(const __grid_constant__ PoolStretchParams<R> p) {
+  using Kept = Keyed<R, 2>;  // Two keys of 32 bits are compared in one instruction.
   const int thread = threadIdx.x, threads = blockDim.x;
-  R* const slots = shared_memory<R>();                              // the stretch
-  R* const tables = slots + stretch_slot(threads * stretch_piece);  // (2, threads), for whole_pieces
+  Kept* const slots = shared_memory<Kept>();                              // the stretch
+  Kept* const tables = slots + stretch_slot<Kept>(threads * stretch_piece);  // (2, threads), for whole_pieces
 
   for (i64 block = blockIdx.x; block < p.pool.geometry.count; block += gridDim.x) {
     const Stretch<R> stretch(p, int(block));
-    stretch.fetch([&](int slot, typename R::Element tap, int position) { slots[slot] = R::of({tap}, position); });
+    stretch.template fetch<Kept>([&](int slot, typename R::Element tap, int position) { slots[slot] = to_keys<Kept>(R::of({tap}, position)); });
     __syncwarp();
 
     // Keep each suffix of our piece in registers, and leave each prefix in shared memory.
-    R* const piece = slots + stretch_slot(thread * stretch_piece);
-    R windows[stretch_piece], prefix = windows[0] = piece[0];
+    Kept* const piece = slots + stretch_slot<Kept>(thread * stretch_piece);
+    Kept windows[stretch_piece], prefix = windows[0] = piece[0];
 #pragma unroll
     for (int j = 1; j < stretch_piece; ++j) {
       prefix.combine(windows[j] = piece[j]);
@@ -56,11 +58,11 @@ template <class R> __global__ void __launch_bounds__(1024) pool_long(const __gri
 
     // The windows that start in our piece end in one of two neighbouring pieces.
     const int near = (stretch.kernel - 1) / stretch_piece, spill = (stretch.kernel - 1) % stretch_piece;
-    const R before_near = whole_pieces(prefix, near - 1, tables);
+    const Kept before_near = whole_pieces(prefix, near - 1, tables);
     __syncthreads();
-    const R* const near_piece = slots + stretch_slot(minimum(thread + near, threads - 1) * stretch_piece);
-    const R* const far_piece = slots + stretch_slot(minimum(thread + near + 1, threads - 1) * stretch_piece);
-    R before_far = before_near;
+    const Kept* const near_piece = slots + stretch_slot<Kept>(minimum(thread + near, threads - 1) * stretch_piece);
+    const Kept* const far_piece = slots + stretch_slot<Kept>(minimum(thread + near + 1, threads - 1) * stretch_piece);
+    Kept before_far = before_near;
     before_far.combine(near_piece[stretch_piece - 1]);
 #pragma unroll
     for (int j = 0; j < stretch_piece; ++j) {
@@ -73,17 +75,18 @@ template <class R> __global__ void __launch_bounds__(1024) pool_long(const __gri
     // The results go back through shared memory, so that neighbouring threads write neighbouring outputs.
 #pragma unroll
     for (int j = 0; j < stretch_piece; ++j) piece[j] = windows[j];
+    const auto target = stretch.target();
     if (stretch.stride == 1) {
       __syncwarp();
       const int first = stretch.first_position();
 #pragma unroll
       for (int j = 0; j < stretch_piece; ++j)
-        if (first + 32 * j < stretch.outputs) stretch.write(first + 32 * j, slots[stretch_slot(first) + 33 * j]);
+        if (first + 32 * j < stretch.outputs) stretch.write(target, first + 32 * j, from_keys<R>(slots[stretch_slot<Kept>(first) + stretch_slot<Kept>(32 * j)]));
     } else {
       __syncthreads();
 #pragma unroll 1
       for (int output = thread; output < stretch.outputs; output += threads)
-        stretch.write(output, slots[stretch_slot(output * stretch.stride)]);
+        stretch.write(target, output, from_keys<R>(slots[stretch_slot<Kept>(output * stretch.stride)]));
     }
     __syncthreads();
   }

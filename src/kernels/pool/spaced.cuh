@@ -19,14 +19,14 @@ template <class R> __global__ void __launch_bounds__(256) pool_spaced(const __gr
   T* const taps = shared_memory<T>();
   for (i64 block = blockIdx.x; block < p.pool.geometry.count; block += gridDim.x) {
     const Stretch<R> stretch(p, int(block));
-    stretch.fetch([&](int slot, T tap, int) { taps[slot] = tap; });
+    stretch.template fetch<T>([&](int slot, T tap, int) { taps[slot] = tap; });
     __syncthreads();
     for (int output = threadIdx.x; output < stretch.outputs; output += blockDim.x) {
       const int start = output * stretch.stride;
       R reduced = identity<R>();
 #pragma unroll 4
-      for (int at = start; at < start + stretch.kernel; ++at) reduced.combine(R::of({taps[stretch_slot(at)]}, at));
-      stretch.write(output, reduced);
+      for (int at = start; at < start + stretch.kernel; ++at) reduced.combine(R::of({taps[stretch_slot<T>(at)]}, at));
+      stretch.write(stretch.target(), output, reduced);
     }
     __syncthreads();
   }

@@ -29,28 +29,6 @@ template <class R> struct PoolStripsParams {
 inline constexpr int strips_most_threads = 256;
 
 #ifdef __CUDACC__
-// Returns what shared memory keeps of one column's reduction. The columns of a window do not come in the order of
-// its taps, so an argmax becomes a key. 
-template <class R> __device__ __forceinline__ auto to_strip(R reduced, int column) {
-  if constexpr (has_argmax<R>) {
-    reduced.shift(column);
-    return ArgmaxKeys<R>::pack(reduced);
-  } else {
-    return reduced;
-  }
-}
-
-// Undoes to_strip for a whole window, whose positions then count from the cell `origin`.
-template <class R, class Kept> __device__ __forceinline__ R from_strip(const Kept& kept, int origin) {
-  if constexpr (has_argmax<R>) {
-    R reduced = ArgmaxKeys<R>::unpack(kept);
-    reduced.shift(-origin);
-    return reduced;
-  } else {
-    return kept;
-  }
-}
-
 // Step 1: slide down one column of the input. The result for layer d and row h is `.of[d].of[h]`.
 template <class R, class D, class H, class W>
 __device__ __forceinline__ auto reduce_column(const PoolParams<R>& p, const SmallTile<D, H, W>& tile, int column) {
@@ -74,7 +52,7 @@ __device__ __forceinline__ auto reduce_column(const PoolParams<R>& p, const Smal
 //          thread makes W::tile outputs of one row.
 template <class R, class D, class H, class W>
 __global__ void __launch_bounds__(strips_most_threads, 2) pool_strips(const __grid_constant__ PoolStripsParams<R> p) {
-  using Kept = decltype(to_strip(R(), 0));
+  using Kept = Keyed<R>;  // A window's columns do not come in the order of its taps, so an argmax needs keys.
   using Column = Kept[H::tile | 1];  // An odd size puts the same row of neighbouring columns in different banks.
   using OutputTile = SmallTile<Retiled<D, 1>, H, Retiled<W, 1>>;
   const Geometry& g = p.pool.geometry;
@@ -108,8 +86,11 @@ __global__ void __launch_bounds__(strips_most_threads, 2) pool_strips(const __gr
 #pragma unroll
     for (int d = 0; d < D::tile; ++d) {
 #pragma unroll
-      for (int h = 0; h < H::tile; ++h)
-        if (has_work) before[column][h] = to_strip(layers.of[d].of[h], column);
+      for (int h = 0; h < H::tile; ++h) {
+        R reduced = layers.of[d].of[h];
+        reduced.shift(column);
+        if (has_work) before[column][h] = to_keys<Kept>(reduced);
+      }
       __syncthreads();
 
       // Step 2: slide along a piece of one row. Neighbouring threads take neighbouring rows.
@@ -130,7 +111,10 @@ __global__ void __launch_bounds__(strips_most_threads, 2) pool_strips(const __gr
         const int origin = OutputTile::cell(d * D::stride, 0, start + column * W::stride);
         Several<Several<Several<R, 1>, H::tile>, 1> reduced;
 #pragma unroll
-        for (int h = 0; h < H::tile; ++h) reduced.of[0].of[h].of[0] = from_strip<R>(after[column][h], origin);
+        for (int h = 0; h < H::tile; ++h) {
+          R& window = reduced.of[0].of[h].of[0] = from_keys<R>(after[column][h]);
+          window.shift(-origin);
+        }
         write_tile<1, false>(p.pool, OutputTile(target), reduced);
       }
     }

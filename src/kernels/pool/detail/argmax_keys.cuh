@@ -1,8 +1,8 @@
-// A maximum and its position as one integer, so that comparing two of them settles ties and NaNs too.
+// A maximum and its position as one integer key, so that comparing two keys settles ties and NaNs too.
 //
-// The value is in the key's high bits, in a form that orders as an integer. The position is in the low bits. It is
+// The value is in the key's high half, in a form that orders as an integer. The position is in the low half. It is
 // inverted so that the first maximum wins, but not for a NaN, because the last NaN wins. Unlike MaxWithArgmax's
-// `combine`, the maximum of two keys is right in whichever order the taps come.
+// `combine`, the maximum of two keys is right in whichever order their taps come.
 #ifndef STRIDE_BY_STRIDE_POOL_DETAIL_ARGMAX_KEYS_CUH
 #define STRIDE_BY_STRIDE_POOL_DETAIL_ARGMAX_KEYS_CUH
 
@@ -10,49 +10,61 @@
 
 namespace stride_by_stride {
 
-// A 16-bit float that is widened to a float has at least this many zeros at its end, which the position can take.
-inline constexpr int key_position_bits = 13;
+inline constexpr int last_key_position = 0xffff;
 
 #ifdef __CUDACC__
-// R is a MaxWithArgmax whose elements have at most 4 bytes.
-template <class R> struct ArgmaxKeys {
-  using T = typename R::Element;
-  static constexpr bool is_wide = sizeof(T) == 4;
-  using Key = conditional_t<is_wide, i64, int>;
-  using Reduction = Max<Key, R::vec>;
-  static constexpr int last_position = (1 << key_position_bits) - 1, nan = 0x7fffffff - last_position;
+template <class T> using ArgmaxKey = conditional_t<sizeof(T) == 4, i64, int>;
 
-  static __device__ __forceinline__ Reduction pack(const R& reduced) {
-    Reduction keys;
+// The reduction that does R's work on keys. It is R itself if R has no argmax, or elements of over MostBytes.
+// An element of 8 bytes leaves no room for a position.
+template <class R, int MostBytes = 4>
+using Keyed = conditional_t<has_argmax<R> && sizeof(typename R::Element) <= MostBytes,
+                            Max<ArgmaxKey<typename R::Element>, R::vec>, R>;
+
+// Converts a float's sign and magnitude to two's complement, or back. Both zeros become 0, so they tie.
+__device__ __forceinline__ int swap_sign_form(int bits) { return bits < 0 ? int(0x80000000u - bits) : bits; }
+
+// Every NaN has this ordered value, which is above that of +inf. In each type, these bits are also those of a NaN.
+inline constexpr int ordered_nan = 0x7fff0000;
+
+// These two convert between R and Keys, which is one of its Keyed forms.
+template <class Keys, class R> __device__ __forceinline__ Keys to_keys(const R& reduced) {
+  using T = typename R::Element;
+  if constexpr (!is_same<Keys, R>) {
+    Keys keys;
 #pragma unroll
     for (int c = 0; c < R::vec; ++c) {
       const acc_t<T> value = acc_t<T>(reduced.values[c]);
-      int high, low = last_position - reduced.argmax[c];
-      if constexpr (is_float<T>) high = value != value ? nan : swap_sign_form(bit_cast<int>(value));
-      else high = is_wide ? value : value * (last_position + 1);
-      if (value != value) low = reduced.argmax[c];
-      keys.values[c] = is_wide ? Key(u64(high) << 32 | u32(low)) : Key(high | low);
+      int ordered, rank = last_key_position - reduced.argmax[c];
+      if constexpr (is_short_float<T>) ordered = swap_sign_form(u32(T(reduced.values[c]).bits) << 16);
+      else if constexpr (is_float<T>) ordered = swap_sign_form(bit_cast<int>(value));
+      else ordered = sizeof(T) == 4 ? value : value * 0x10000;
+      if (value != value) ordered = ordered_nan, rank = reduced.argmax[c];
+      keys.values[c] = ArgmaxKey<T>(u64(ordered) << (sizeof(T) == 4 ? 32 : 0) | u32(rank));
     }
     return keys;
+  } else {
+    return reduced;
   }
+}
 
-  static __device__ __forceinline__ R unpack(const Reduction& keys) {
+template <class R, class Keys> __device__ __forceinline__ R from_keys(const Keys& keys) {
+  using T = typename R::Element;
+  if constexpr (!is_same<Keys, R>) {
     R reduced;
 #pragma unroll
     for (int c = 0; c < R::vec; ++c) {
-      const Key key = keys.values[c];
-      const int high = is_wide ? int(i64(key) >> 32) : int(key) & ~last_position;
-      if constexpr (is_float<T>) reduced.values[c] = typename R::Kept(bit_cast<float>(swap_sign_form(high)));
-      else reduced.values[c] = is_wide ? high : high >> key_position_bits;
-      reduced.argmax[c] = int(is_float<T> && high == nan ? key : ~key) & last_position;
+      const ArgmaxKey<T> key = keys.values[c];
+      const int ordered = sizeof(T) == 4 ? int(i64(key) >> 32) : int(key) & ~last_key_position;
+      const int bits = (is_float<T> ? swap_sign_form(ordered) : ordered) >> (sizeof(T) == 4 ? 0 : 16);
+      reduced.values[c] = typename R::Kept(bit_cast<T>(Bits<T>(bits)));
+      reduced.argmax[c] = int(is_float<T> && ordered == ordered_nan ? key : ~key) & last_key_position;
     }
     return reduced;
+  } else {
+    return keys;
   }
-
- private:
-  // Converts a float's sign and magnitude to two's complement, or back. Both zeros become 0, so they tie.
-  static __device__ __forceinline__ int swap_sign_form(int bits) { return bits < 0 ? int(0x80000000u - bits) : bits; }
-};
+}
 #endif
 
 }  // namespace stride_by_stride

@@ -71,7 +71,8 @@ template <class T, int Vec, class Stored, class Count> struct MaxWithArgmax {
   // Beside a 16-bit count the values stay narrow too. Otherwise they are widened once, not at every comparison.
   using Kept = conditional_t<sizeof(Count) == 2, T, acc_t<T>>;
   static constexpr int vec = Vec;
-  Vector<Kept, Vec> values;
+  // A 4-byte value and its position move in one access.
+  alignas(sizeof(Kept) == 4 && Vec == 1 ? 8 : alignof(Vector<Kept, Vec>)) Vector<Kept, Vec> values;
   Vector<Count, Vec> argmax;
 
   static __device__ __forceinline__ T padding_value() { return lowest<T>(); }

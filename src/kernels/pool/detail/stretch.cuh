@@ -16,8 +16,11 @@ template <class R> struct PoolStretchParams {
 inline constexpr int stretch_piece = 16;  // the inputs for each thread
 
 #ifdef __CUDACC__
-// Returns where shared memory keeps a position. One spare slot in 33 spreads the threads' pieces over all 32 banks.
-__device__ __forceinline__ int stretch_slot(int position) { return position + (position >> 5); }
+// Returns where shared memory keeps a position. One spare slot in 33, or in 17 if slots are wider than a bank,
+// spreads the threads' pieces over all 32 banks.
+template <class Slot> __device__ __forceinline__ int stretch_slot(int position) {
+  return position + (position >> (sizeof(Slot) > 4 ? 4 : 5));
+}
 
 // R is the reduction.
 template <class R> struct Stretch {
@@ -41,7 +44,7 @@ template <class R> struct Stretch {
   static __device__ __forceinline__ int first_position() { return threadIdx.x / 32 * 512 + threadIdx.x % 32; }
 
   // Loads this thread's share of the stretch, and calls keep(slot, tap, position) for each input.
-  template <class Keep> __device__ __forceinline__ void fetch(Keep keep) const {
+  template <class Slot, class Keep> __device__ __forceinline__ void fetch(Keep keep) const {
     const int first = first_position(), at = origin + first;
     const T* source = p.input + site.input + p.geometry.input_offset(site.at[0], site.at[1], at);
     T taps[stretch_piece];
@@ -54,20 +57,29 @@ template <class R> struct Stretch {
         taps[j] = u32(at + 32 * j) < u32(axis.length.value) ? *source : R::padding_value();
     }
 #pragma unroll
-    for (int j = 0; j < stretch_piece; ++j) keep(stretch_slot(first) + 33 * j, taps[j], first + 32 * j);
+    for (int j = 0; j < stretch_piece; ++j) keep(stretch_slot<Slot>(first) + stretch_slot<Slot>(32 * j), taps[j], first + 32 * j);
+  }
+
+  // Where the stretch's outputs go. It is worked out once for all of them.
+  struct Target {
+    T* output;
+    typename R::Argmax* argmax;
+    i64 row_argmax;  // what the row adds to the argmax
+  };
+  __device__ __forceinline__ Target target() const {
+    const Geometry& g = p.geometry;
+    const i64 offset = site.output + g.output_offset(site.at[0], site.at[1], 0) + first_output;
+    return {p.output + offset, p.argmax + offset, site.at[0] * g.axes[0].weight + site.at[1] * g.axes[1].weight};
   }
 
   // Writes one output. `output` and the position in `reduced` count from the start of the stretch.
-  __device__ __forceinline__ void write(int output, const R& reduced) const {
-    const Geometry& g = p.geometry;
-    const i64 offset = site.output + g.output_offset(site.at[0], site.at[1], 0) + first_output + output;
+  __device__ __forceinline__ void write(const Target& to, int output, const R& reduced) const {
     const int start = origin + output * stride, margin = int(axis.counted_padding);
     const int counted = minimum(start + kernel, int(axis.length.value) + margin) - maximum(start, -margin);
-    p.output[offset] = reduced.result(g.divisor ? acc_t<T>(g.divisor) : acc_t<T>(counted))[0];
+    to.output[output] = reduced.result(p.geometry.divisor ? acc_t<T>(p.geometry.divisor) : acc_t<T>(counted))[0];
     if constexpr (has_argmax<R>) {
       const int tap = reduced.position(0, maximum(start, 0) - origin) - output * stride;
-      const i64 row = site.at[0] * g.axes[0].weight + site.at[1] * g.axes[1].weight;
-      p.argmax[offset] = typename R::Argmax(row + (tap + start * int(axis.weight)));
+      to.argmax[output] = typename R::Argmax(to.row_argmax + (tap + start * int(axis.weight)));
     }
   }
 };

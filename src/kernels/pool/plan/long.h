@@ -11,12 +11,14 @@ namespace stride_by_stride::plans {
 
 struct PoolLong {
   static constexpr const char* name = "pool_long";
-  static constexpr const char* count = "u16";  // A position within a stretch fits 16 bits.
   static constexpr i64 most_threads = 1024, shortest_row = 128;
+
+  // A position within a stretch fits 16 bits, which saves room only beside a narrow value.
+  static const char* count(const PoolProblem& p) { return p.dtype.bytes <= 2 ? "u16" : "int"; }
 
   // Shared memory holds the stretch, and two tables with an entry for each thread.
   static i64 shared_bytes(const Stretches& stretches) {
-    return (stretches.slots() + 2 * stretches.threads) * stretches.p.reduction_bytes(1, count);
+    return (stretches.slots() + 2 * stretches.threads) * stretches.p.reduction_bytes(1, count(stretches.p));
   }
   static Stretches stretches(const PoolProblem& p) {
     Stretches found = Stretches::of(p, most_threads);
@@ -32,7 +34,7 @@ struct PoolLong {
     return p.axis(2).length >= shortest_row && p.axis(2).stride < p.axis(2).kernel;
   }
 
-  static Kernel kernel(const PoolProblem& p) { return {"pool/long.cuh", spell(name, p.reduction(1, count))}; }
+  static Kernel kernel(const PoolProblem& p) { return {"pool/long.cuh", spell(name, p.reduction(1, count(p)))}; }
   static Kernels variants(const PoolProblem& p) { return {kernel(p)}; }
 
   static void plan(const PoolProblem& p, Plan& plan) {

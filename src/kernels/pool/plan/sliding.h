@@ -33,7 +33,7 @@ struct Stretches {
   }
 
   i64 inputs() const { return threads * stretch_piece; }
-  i64 slots() const { return inputs() + inputs() / warp_size; }  // It has one spare slot in 33.
+  i64 slots() const { return inputs() + threads; }  // There is at most one spare slot for each piece.
   i64 in_a_row() const { return ceil_div(p.axis(2).outputs, (inputs() - p.axis(2).kernel) / p.axis(2).stride + 1); }
   Items items() const { return {p.axis(0).length, p.axis(1).length, in_a_row(), 1}; }
   bool fit() const { return p.axis(2).kernel <= inputs() / 2 && p.total(items()) <= largest_int; }
