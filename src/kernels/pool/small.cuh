@@ -76,14 +76,15 @@ __device__ __forceinline__ auto reduce_tile(const PoolParams<R>& p, const SmallT
   });
 }
 
-// Step 2: turn the reduction of output (d, h, w) into its value. Only an average uses the count of taps.
-template <class R, class D, class H, class W>
+// Step 2: turn the reduction of output (d, h, w) into its value. Only an average uses the count of taps, and it works
+// that out only if it is Counted.
+template <bool Counted, class R, class D, class H, class W>
 __device__ __forceinline__ auto output_value(const Geometry& g, const SmallTile<D, H, W>& tile, const R& reduced,
                                              int d, int h, int w) {
   using Real = acc_t<typename R::Element>;
   const int counted = D::counted(g.axes[0], tile.output_depth(d)) * H::counted(g.axes[1], tile.output_row(h)) *
                       W::counted(g.axes[2], tile.output_column(w));
-  return reduced.result(g.divisor ? Real(g.divisor) : Real(counted));
+  return reduced.result(Counted ? Real(counted) : Real(g.divisor));
 }
 
 // Turns a cell of the bounding box into the argmax that is stored. `origin` is the argmax of the window's first cell.
@@ -116,8 +117,8 @@ __device__ __forceinline__ auto output_argmax(const Geometry& g, const SmallTile
 }
 
 // Step 4: store the tile row by row, leaving out what hangs over the output's edge.
-template <int Write, bool Packed, class R, class D, class H, class W, class Reductions>
-__device__ __forceinline__ void write_tile(const PoolParams<R>& p, const SmallTile<D, H, W>& tile,
+template <int Write, bool Packed, bool Counted, class R, class D, class H, class W, class Reductions>
+__device__ __forceinline__ void write_rows(const PoolParams<R>& p, const SmallTile<D, H, W>& tile,
                                            const Reductions& reduced) {
   const Geometry& g = p.geometry;
   const Axis &depth = g.axes[0], &height = g.axes[1], &width = g.axes[2];
@@ -132,7 +133,7 @@ __device__ __forceinline__ void write_tile(const PoolParams<R>& p, const SmallTi
     [[maybe_unused]] Vector<typename R::Argmax, R::vec> argmax[W::tile];
 #pragma unroll
     for (int w = 0; w < W::tile; ++w) {
-      values[w] = output_value(g, tile, reduced.of[d].of[h].of[w], d, h, w);
+      values[w] = output_value<Counted>(g, tile, reduced.of[d].of[h].of[w], d, h, w);
       if constexpr (has_argmax<R>) argmax[w] = output_argmax(g, tile, reduced.of[d].of[h].of[w], d, h, w);
     }
     if ((d > 0 && d >= layers) || (h > 0 && h >= rows)) continue;
@@ -141,6 +142,14 @@ __device__ __forceinline__ void write_tile(const PoolParams<R>& p, const SmallTi
     if constexpr (has_argmax<R>)
       write_row<Write>(stepped(p.argmax + corner, 1, offset), step, first_column, width.outputs, argmax);
   }
+}
+
+// Most averages have one divisor for all their windows, and then a tile needs only one reciprocal.
+template <int Write, bool Packed, class R, class Tile, class Reductions>
+__device__ __forceinline__ void write_tile(const PoolParams<R>& p, const Tile& tile, const Reductions& reduced) {
+  if constexpr (is_same<R, Sum<typename R::Element, R::vec>>)
+    if (!p.geometry.divisor) return write_rows<Write, Packed, true>(p, tile, reduced);
+  write_rows<Write, Packed, false>(p, tile, reduced);
 }
 
 // Left alone (0), the compiler saves registers by fetching a tall tile a few rows at a time, and each batch waits for

@@ -18,27 +18,27 @@ template <class T> __device__ __forceinline__ void start_copy(T* shared, const T
 #endif
 }
 
-__device__ __forceinline__ void finish_copies() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-}
-
-// The whole block copies `count` elements, and gets the address of the copy. That is as far from a 16-byte boundary
+// The whole block starts to copy `count` elements, and gets the address of the copy. That is as far from a 16-byte boundary
 // as `source` is, so shared memory needs 16 spare bytes.
-template <class T> __device__ __forceinline__ const T* stage(const T* source, int count) {
+template <class T> __device__ __forceinline__ const T* start_staging(const T* source, int count) {
   constexpr int wide = 16 / sizeof(T);
   const int thread = threadIdx.x, skew = int(reinterpret_cast<u64>(source) / sizeof(T) % wide);
   const int first = minimum((wide - skew) % wide, count), end = first + (count - first) / wide * wide;
   T* const staged = shared_memory<T>() + skew;
-#pragma unroll 4
+#pragma unroll 2
   for (int i = first + thread * wide; i < end; i += blockDim.x * wide) start_copy(staged + i, source + i);
   // The elements before the first whole vector and after the last one move singly.
   const int single = thread < first ? thread : end + thread - first;
   if (single < count) staged[single] = source[single];
-  finish_copies();
-  __syncthreads();
   return staged;
+}
+
+// Waits until the whole block may read the copy.
+__device__ __forceinline__ void finish_staging() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+  __syncthreads();
 }
 #endif
 

@@ -1,4 +1,4 @@
-// What pool_long and pool_spaced share: a stretch of one row, which a block holds in shared memory.
+// A stretch of one row, which a block of pool_long holds in shared memory.
 // It has 16 inputs for each thread. Those include the halo that it shares with the next stretch, and any padding.
 #ifndef STRIDE_BY_STRIDE_POOL_DETAIL_STRETCH_CUH
 #define STRIDE_BY_STRIDE_POOL_DETAIL_STRETCH_CUH

@@ -4,6 +4,7 @@
 #define STRIDE_BY_STRIDE_POOL_DETAIL_TILES_CUH
 
 #include "../../common/vector.cuh"
+#include "addresses.cuh"
 #include "windows.cuh"
 
 namespace stride_by_stride {
@@ -47,20 +48,7 @@ __device__ __forceinline__ bool is_below(int coordinate, const FastDivmod& size)
   return u32(coordinate) < u32(size.value);
 }
 
-// Returns a * b + c in one instruction. Given the plain expression, the compiler often widens a and b first.
-__device__ __forceinline__ i64 multiply_add(int a, int b, i64 c) {
-  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
-  return c;
-}
-
-// Returns global + steps * stride in one instruction, for a small `steps`. Given the plain expression, the compiler
-// rebuilds the whole 64-bit address from the tensor's start for each guarded access, which takes six.
-template <class T> __device__ __forceinline__ T* stepped(T* global, int steps, int stride) {
-  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(global) : "r"(stride), "r"(steps * int(sizeof(T))));
-  __builtin_assume(__isGlobal(global));
-  return global;
-}
-
+// Returns the address of a column. Columns that move in vectors lie side by side.
 template <int Width, class T> __device__ __forceinline__ T* at_column(T* row, int column, int stride) {
   return Width > 1 ? row + column : stepped(row, column, stride);
 }

@@ -8,14 +8,13 @@
 #include "planes.h"
 #include "pyramid.h"
 #include "small.h"
-#include "spaced.h"
 #include "strips.h"
 #include "teams.h"
 
 namespace stride_by_stride::plans {
 
 inline const Methods<PoolProblem> pool_methods =
-    methods<PoolProblem, PoolPlanes, PoolStrips, PoolSpaced, PoolSmall, PoolLong, PoolBox, PoolPyramid, PoolTeams, PoolGeneral>();
+    methods<PoolProblem, PoolPlanes, PoolStrips, PoolSmall, PoolLong, PoolBox, PoolPyramid, PoolTeams, PoolGeneral>();
 
 }  // namespace stride_by_stride::plans
 #endif

@@ -32,7 +32,7 @@ struct PoolPlanes {
   }
 
   static bool fits(const PoolProblem& p) {
-    return has_no_gaps(p) && plane(p).inputs <= largest_plane_bytes / p.dtype.bytes && plane(p).outputs <= 1 << 20;
+    return has_no_gaps(p) && plane(p).inputs <= largest_plane_bytes / p.dtype.bytes && plane(p).outputs <= most_threads;
   }
   static bool suits(const PoolProblem&) { return false; }
 
@@ -51,18 +51,20 @@ struct PoolPlanes {
     const i64 rows = p.axis(1).most_taps(), columns = p.axis(2).most_taps();
     const i64 row_bytes = p.axis(1).strides[PoolProblem::Input] * p.dtype.bytes;
     i64 along = 1, down = 1;
-    while (along * down < warp_size && groups * one.outputs * along * down < knob("PT", 96)) {
+    while (along * down < warp_size && groups * one.outputs * along * down < knob("PT", 64)) {
       if (columns >= along * (row_bytes % 32 ? knob("PA", 12) : 2)) along *= 2;
       else if (rows >= 2 * down) down *= 2;
       else if (columns >= 4 * along) along *= 2;
       else break;
     }
-    const i64 per_plane = one.outputs * along * down, most = knob("PM", most_threads);
+    const i64 per_plane = one.outputs * along * down, most = knob("PM", 256);
     const i64 rounds = ceil_div(groups, std::max<i64>(most / per_plane, 1)), abreast = groups / rounds;
-    const i64 jobs = abreast * per_plane, per_block = rounds * abreast * together;
-    plan.launch(kernel(p, together), ceil_div(planes, per_block), round_up(ceil_div(jobs, ceil_div(jobs, most)), warp_size),
-                per_block * bytes + vector_bytes,
-                PoolPlanesForwardParams<Any>{p.params(one.items), planes, per_block, one.inputs, fast_divmod(one.outputs),
+    const i64 per_batch = rounds * abreast * together, batches = ceil_div(planes, per_batch);
+    const i64 shared = per_batch * bytes + vector_bytes, threads = round_up(abreast * per_plane, warp_size);
+    const i64 resident = p.target.multiprocessors * std::clamp<i64>(std::min(p.target.shared_bytes / (shared + 1024), 1536 / threads), 1, 32);
+    const i64 each = std::clamp<i64>(ceil_div(batches, resident * knob("PW", 2)), 1, knob("PE", 4));
+    plan.launch(kernel(p, together), ceil_div(batches, each), threads, shared,
+                PoolPlanesForwardParams<Any>{p.params(one.items), planes, per_batch, one.inputs, fast_divmod(one.outputs),
                                       abreast, ceil_log2(along * down), ceil_log2(along)});
   }
 };

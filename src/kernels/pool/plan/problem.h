@@ -182,6 +182,20 @@ struct PoolProblem : Problem {
     return count;
   }
 
+  // Returns the divisor of every average, or 0 if some windows count fewer taps than others.
+  i64 common_divisor() const {
+    if (!averages || averaging.divisor) return averaging.divisor;
+    i64 count = 1;
+    for (int a = 0; a < 3; ++a) {
+      const PoolDim& dim = axis(a);
+      const bool overhangs = (dim.outputs - 1) * dim.stride + dim.kernel > dim.length + 2 * dim.padding;
+      if (!dim.kernel || overhangs || (dim.padding && !averaging.count_include_pad)) return 0;
+      if (dim.kernel > largest_int / count) return 0;
+      count *= dim.kernel;
+    }
+    return count;
+  }
+
   Axis device_axis(int number) const {
     const PoolDim& dim = axis(number);
     return {fast_divmod(dim.length),
@@ -205,7 +219,7 @@ struct PoolProblem : Problem {
             outer.strided<outer_dims>(),
             {device_axis(0), device_axis(1), device_axis(2)},
             {channels().weight, channels().strides[Input], channels().strides[Output], channels().strides[Argmax]},
-            averaging.divisor};
+            common_divisor()};
   }
 
   template <class T = Any> T* data(Tensor tensor) const { return reinterpret_cast<T*>(addresses[tensor]); }

@@ -1,4 +1,4 @@
-// What the plans of pool_long, pool_spaced and pool_box share.
+// What the plans of pool_long and pool_box share.
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SLIDING_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SLIDING_H
 

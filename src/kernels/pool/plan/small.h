@@ -59,12 +59,14 @@ struct PoolSmall : TiledMethod<PoolSmall> {
       if (p.argmax_bytes == 1 && width.stride == 2 && p.dtype.bytes == 2) columns = std::max(columns, read);
     }
 
+    if (read == 1) columns = std::max<i64>(columns * knob("MC", 2) / 2, 1);  // KNOB
     // Add rows until enough loads are in flight, as far as the registers allow.
     const i64 layers = sharing(depth) > 2 ? 2 : 1;
     i64 rows = sharing(height), fresh_bytes = vec * p.dtype.bytes;  // what one more output adds to the loads
     for (int a = 0; a < 3; ++a) fresh_bytes *= std::min(p.axis(a).kernel, p.axis(a).stride);
     while (rows < tallest && layers * rows * columns * fresh_bytes < bytes_in_flight) rows *= 2;
     while (rows > 1 && layers * rows * columns * registers_per_output(p, vec) > most_tile_registers) rows /= 2;
+    rows = std::max<i64>(rows * knob("MR", 2) / 2, 1);  // KNOB
     return {{layers, no_taller_than(rows, height, access), columns},
             vec,
             int(read),

@@ -8,7 +8,7 @@
 
 namespace stride_by_stride::plans {
 
-struct PoolStrips {
+struct PoolStrips : TiledMethod<PoolStrips> {
   static constexpr const char* name = "pool_strips";
   static constexpr i64 most_threads = strips_most_threads;
 
@@ -17,18 +17,19 @@ struct PoolStrips {
     return p.argmax_bytes ? vec * (p.dtype.bytes == 4 ? 8 : 4) : p.reduction_bytes(vec, "int");
   }
 
-  static Tile tile(const PoolProblem& p) {
+  static std::optional<Tile> tile(const PoolProblem& p, const Access& access) {
     const PoolDim &depth = p.axis(0), &height = p.axis(1), &width = p.axis(2);
-    int vec = p.vec();
-    while (vec > 1 && kept_bytes(p, vec) > knob("SV", 16)) vec /= 2;
+    if (p.argmax_bytes && p.dtype.bytes > 4) return {};
+    int vec = access.vec;
+    while (vec > 1 && (vec * p.dtype.bytes > knob("SI", 8) || kept_bytes(p, vec) > knob("SV", 16))) vec /= 2;
     const i64 registers = PoolSmall::registers_per_output(p, vec);
-    i64 layers = knob("SD", std::min<i64>(sharing(depth), 4));
-    if (!depth.is_pooled()) layers = 1;
-    i64 rows = height.stride > 3 ? 4 : height.stride > 1 || layers > 1 ? 8 : 16;
-    while (rows > 4 && layers * rows * registers > 32) rows /= 2;
-    while (rows > 4 && height.is_pooled() && 4 * round_up(height.outputs, rows) > 5 * height.outputs) rows /= 2;
+    i64 layers = depth.reach() <= depth.stride ? 1 : knob("SD", std::min<i64>(sharing(depth), 4));
+    i64 rows = height.stride > 3 ? 4 : height.stride > 1 ? 8 : 16;
+    while (rows > 4 && layers * rows * registers > (layers > 1 ? 64 : 32)) rows /= 2;
+    const auto is_mostly_empty = [&] { return 4 * round_up(height.outputs, rows) > 5 * height.outputs; };
+    while (rows > 4 && access.fits_height && height.is_pooled() && is_mostly_empty()) rows /= 2;
     rows = std::max<i64>(rows * knob("SH", 2) / 2, 1);
-    return {{layers, rows, ceil_div(rows, width.stride)}, vec, 1, 1, false};
+    return Tile{{layers, rows, ceil_div(rows, width.stride)}, vec, 1, 1, false};
   }
 
   // How the rows are cut into strips, and the strips dealt to blocks.
@@ -59,9 +60,9 @@ struct PoolStrips {
     return best;
   }
 
-  static Items items(const PoolProblem& p, const Tile& tile, const Cut& found) {
+  static Items items(const PoolProblem& p, const Tile& tile) {
     Items strips = PoolSmall::items(p, tile);
-    strips[2] = found.strips;
+    strips[2] = cut(p, tile).strips;
     return strips;
   }
   // The lines of neighbouring channels start an even share of the banks apart.
@@ -78,23 +79,20 @@ struct PoolStrips {
   }
 
   static bool fits(const PoolProblem& p) {
-    if (!p.is_fixed() || (p.argmax_bytes && p.dtype.bytes > 4) || p.target.compiled) return false;
-    for (int a = 0; a < 3; ++a)
-      if (std::max(p.axis(a).reach(), p.axis(a).stride) > 64) return false;
-    return cut(p, tile(p)).teams;
+    const std::optional<Tile> chosen = best_tile(p);
+    return chosen && cut(p, *chosen).teams;
   }
-  static bool suits(const PoolProblem&) { return false; }
+  static bool window_suits(const PoolProblem&) { return false; }
 
   static Kernel kernel(const PoolProblem& p, const Tile& tile) {
     return {"pool/strips.cuh", spell(name, p.reduction(tile.vec, PoolSmall::count(p, tile.vec)), spell_taps(p, tile, 0),
                                      spell_taps(p, tile, 1), spell_taps(p, tile, 2))};
   }
-  static Kernels variants(const PoolProblem&) { return {}; }
 
   static void plan(const PoolProblem& p, Plan& plan) {
-    const Tile chosen = tile(p);
+    const Tile chosen = *best_tile(p);
     const Cut found = cut(p, chosen);
-    const Items strips = items(p, chosen, found);
+    const Items strips = items(p, chosen);
     plan.launch(kernel(p, chosen), ceil_div(p.total(strips), found.teams * found.channels), found.threads(),
                 shared_bytes(p, chosen, found),
                 PoolStripsParams<Any>{p.params(strips), fast_divmod(found.columns), fast_divmod(found.channels),

@@ -11,7 +11,7 @@ namespace stride_by_stride::plans {
 struct PoolTeams : Anywhere {
   static constexpr const char* name = "pool_teams";
   static constexpr const char* walks[] = {"along_rows", "down_columns", "whole_axis"};
-  static constexpr i64 threads = teams_threads, loads = teams_loads_in_flight, warp = warp_size;
+  static constexpr i64 loads = teams_loads_in_flight, warp = warp_size;
   static constexpr i64 fewest_taps = 48, shortest_row = 16;
   static constexpr i64 busy_threads = 512;  // This many on each streaming multiprocessor keep the memory busy.
 
@@ -52,16 +52,17 @@ struct PoolTeams : Anywhere {
 
   static void plan(const PoolProblem& p, Plan& plan) {
     const int vec = p.vec();
+    const i64 threads = knob("TT", 256);  // KNOB
     const char* const index = p.index();
     const Items items = p.output_items(vec);
     const Sharing shared = sharing(p, vec);
-    const i64 windows = p.total(items), across = next_power_of_two(std::min(items[3], warp));
+    const i64 windows = p.total(items), across = next_power_of_two(std::min(items[3], knob("TA", warp)));
 
     // A row is shared so that a warp's loads are coalesced. More workers join only to fill the GPU.
     // A whole row costs so little to set up that several short waves beat one long one.
     const i64 waves = shared.walk == whole_axis && !p.has_channels() ? 8 : 1;
     i64 workers = std::min(shared.along, warp / across);
-    while (workers < shared.most && windows * workers < waves * busy_threads * p.target.multiprocessors) workers *= 2;
+    while (workers < shared.most && windows * workers < waves * knob("TB", busy_threads) * p.target.multiprocessors) workers *= 2;
     const i64 team = std::min(workers, threads / across), splits = workers / team;
 
     const i64 bytes = p.reduction_bytes(vec, index);

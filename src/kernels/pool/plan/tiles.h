@@ -76,7 +76,7 @@ template <class Own> struct TiledMethod {
     plan.launch(Own::kernel(p, tile), ceil_div(p.total(items), tile_threads), tile_threads, 0, Own::params(p, items));
   }
 
- private:
+ protected:
   static constexpr Access any_strides = {true, 1, 1, 1, false, false};
 
   static bool is_compilable(const PoolProblem& p) {
