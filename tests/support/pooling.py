@@ -73,9 +73,9 @@ def channels_last(shape, dims):
 
 
 def draw_tensor(data, shape, dims, dtype, layout=None, device=DEVICE):
-    """`layout` is "packed", "channels_last", or None for any."""
+    """`layout` is "packed", "channels_last", a Layout, or None for any."""
     named = {"packed": Layout(shape), "channels_last": channels_last(shape, dims)}
-    layout = named.get(layout) or data.draw(layouts(shape) | st.just(named["channels_last"]))
+    layout = named.get(layout, layout) or data.draw(layouts(shape) | st.just(named["channels_last"]))
     flavour, seed = data.draw(st.sampled_from(FLAVOURS)), data.draw(st.integers(0, 99))
     return place(values(shape, dtype, flavour, seed), layout, device)
 

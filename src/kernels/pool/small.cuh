@@ -127,20 +127,26 @@ __device__ __forceinline__ void write_rows(const PoolParams<R>& p, const SmallTi
   corner = multiply_add(first_column, step, multiply_add(tile.output_row(0), int(height.output_stride), corner));
   const int layers = int(depth.outputs.value) - tile.output_depth(0), rows = int(height.outputs.value) - tile.output_row(0);
 #pragma unroll
-  for (int row = 0; row < D::tile * H::tile; ++row) {
-    const int d = row / H::tile, h = row % H::tile;
-    Vector<typename R::Element, R::vec> values[W::tile];
-    [[maybe_unused]] Vector<typename R::Argmax, R::vec> argmax[W::tile];
+  for (int d = 0; d < D::tile; ++d) {
+    if (d > 0 && d >= layers) break;
+    auto* output = stepped(p.output + corner, d, int(depth.output_stride));
+    [[maybe_unused]] auto* argmax = has_argmax<R> ? stepped(p.argmax + corner, d, int(depth.output_stride)) : nullptr;
 #pragma unroll
-    for (int w = 0; w < W::tile; ++w) {
-      values[w] = output_value<Counted>(g, tile, reduced.of[d].of[h].of[w], d, h, w);
-      if constexpr (has_argmax<R>) argmax[w] = output_argmax(g, tile, reduced.of[d].of[h].of[w], d, h, w);
+    for (int h = 0; h < H::tile; ++h) {
+      if (h > 0 && h >= rows) break;
+      Vector<typename R::Element, R::vec> values[W::tile];
+#pragma unroll
+      for (int w = 0; w < W::tile; ++w) values[w] = output_value<Counted>(g, tile, reduced.of[d].of[h].of[w], d, h, w);
+      write_row<Write>(output, step, first_column, width.outputs, values);
+      output = stepped(output, 1, int(height.output_stride));
+      if constexpr (has_argmax<R>) {
+        Vector<typename R::Argmax, R::vec> found[W::tile];
+#pragma unroll
+        for (int w = 0; w < W::tile; ++w) found[w] = output_argmax(g, tile, reduced.of[d].of[h].of[w], d, h, w);
+        write_row<Write>(argmax, step, first_column, width.outputs, found);
+        argmax = stepped(argmax, 1, int(height.output_stride));
+      }
     }
-    if ((d > 0 && d >= layers) || (h > 0 && h >= rows)) continue;
-    const int offset = d * int(depth.output_stride) + h * int(height.output_stride);
-    write_row<Write>(stepped(p.output + corner, 1, offset), step, first_column, width.outputs, values);
-    if constexpr (has_argmax<R>)
-      write_row<Write>(stepped(p.argmax + corner, 1, offset), step, first_column, width.outputs, argmax);
   }
 }
 

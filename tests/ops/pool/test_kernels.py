@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import pyops
-from pyops.geometry import AdaptiveWindows, FixedWindows
+from pyops.geometry import AdaptiveWindows, FixedWindows, Layout
 from pyops.ops.choice import preferring
 from pyops.ops.pool import reference
 from tests.support import (
@@ -22,7 +22,7 @@ from tests.support import (
     spread_out,
     values,
 )
-from tests.support.pooling import Call, assert_same_sums, calls, check, draw_tensor
+from tests.support.pooling import Call, assert_same_sums, calls, channels_last, check, draw_tensor
 
 F16, BF16, F32, F64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 FORWARDS = [("max", F32, "forward"), ("max", BF16, "indices"), ("avg", F16, "forward")]
@@ -105,14 +105,38 @@ def test_long(kind, dtype, mode, data):
     check_on(["pool_long", "pool_scatter_backward"], ["pool_long"], data, call, dtype, mode)
 
 
-@pytest.mark.parametrize(("kind", "dtype", "mode"), [*FORWARDS, ("max", F64, "train")], ids=str)
-@settings(max_examples=20)
+STRIPS = [
+    # kind, dtype, mode, windows, lengths, leading sizes, layout
+    ("max", F32, "indices", [(9, 1, 4, 1)] * 2, [5, 16, 270], (2, 1), None),
+    ("max", F16, "train", [(7, 2, 3, 1), (8, 2, 4, 1)], [5, 8, 15], (2, 8), "channels_last"),
+    ("max", BF16, "indices", [(3, 1, 1, 1), (3, 2, 1, 2), (4, 3, 1, 1)], [5, 8], (2, 3), None),
+    ("max", torch.int8, "indices", [(5, 1, 2, 3)] * 2, [12, 20], (2, 3), "channels_last"),
+    ("avg", BF16, "forward", [(5, 2, 2, 1)] * 3, [5, 8], (3, 1), None),
+]
+
+
+@pytest.mark.parametrize(("kind", "dtype", "mode", "shapes", "lengths", "leading", "layout"), STRIPS, ids=str)
+@settings(max_examples=12)
 @given(data=st.data())
-def test_spaced(kind, dtype, mode, data):
-    kernel, stride = data.draw(st.integers(2, 200)), data.draw(st.integers(1, 70))
-    shape = kernel, stride, data.draw(st.integers(0, kernel // 2)), 1
-    call = rows(data, kind, [shape], [kernel + 1, kernel + 50, kernel + 80 * stride])
-    check_on(["pool_spaced"], ["pool_spaced"], data, call, dtype, mode)
+def test_strips(kind, dtype, mode, shapes, lengths, leading, layout, data):
+    call = data.draw(calls(kind, shapes, lengths, leading))
+    assume(torch.Size(call.shape).numel() < 10_000)
+    check_on(["pool_strips"], ["pool_strips"], data, call, dtype, mode, layout)
+
+
+@pytest.mark.parametrize(("kind", "dtype", "mode"), [*FORWARDS, ("max", F64, "train")], ids=str)
+@settings(max_examples=25)
+@given(data=st.data())
+def test_planes(kind, dtype, mode, data):
+    """The input starts anywhere in a vector. Many short rows make several batches, and large windows teams."""
+    many = Call(kind, (1, data.draw(st.integers(900, 1300))), (AdaptiveWindows(15, 4),))
+    large = Call(kind, (1, 5), (AdaptiveWindows(31, 2), AdaptiveWindows(data.draw(st.sampled_from([32, 95])), 3)))
+    call = data.draw(st.sampled_from([many, large, *[any_call(data, kind)] * 4]))
+    assume(torch.Size(axis.outputs for axis in call.windows).numel() <= 64)
+    is_last = len(call.leading) > 1 and call.leading[1] <= 8 and data.draw(st.booleans())
+    strides = channels_last(call.shape, len(call.windows)).strides if is_last else None
+    layout = Layout(call.shape, strides, data.draw(st.integers(0, 7)))
+    check_on(["pool_planes"], ["pool_planes"], data, call, dtype, mode, layout)
 
 
 @pytest.mark.parametrize(("kind", "dtype", "mode"), TRAININGS, ids=str)
@@ -223,7 +247,7 @@ FAR = [
     ("pool_general", [FixedWindows(4, *STEM), FixedWindows(9, *STEM)]),
     ("pool_small", [FixedWindows(5, *STEM)] * 3),
     ("pool_long", [FixedWindows(40, 17, 1)]),
-    ("pool_spaced", [FixedWindows(40, 17, 9)]),
+    ("pool_strips", [FixedWindows(8, 7, 1), FixedWindows(9, 7, 1)]),
     ("pool_box", [FixedWindows(8, 7, 1), FixedWindows(9, 7, 1)]),
     ("pool_teams", [AdaptiveWindows(4, 1), AdaptiveWindows(90, 1)]),
     ("pool_pyramid", [FixedWindows(40, 17, 1)]),

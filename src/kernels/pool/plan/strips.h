@@ -8,81 +8,106 @@
 
 namespace stride_by_stride::plans {
 
-struct PoolStrips : TiledMethod<PoolStrips> {
-  static constexpr const char* name = "pool_strips";
-  static constexpr i64 most_threads = strips_most_threads;
+// How the rows are cut into strips for one tile, and the strips dealt to blocks.
+struct Strips {
+  const PoolProblem& p;
+  const Tile& tile;
+  i64 pieces;  // A strip is at most this many tiles wide.
+  i64 teams;   // in a block
 
-  // What shared memory keeps of one column. A maximum with its argmax is a key.
+  // What shared memory keeps of `vec` channels. A maximum with its argmax is a key.
   static i64 kept_bytes(const PoolProblem& p, int vec) {
     return p.argmax_bytes ? vec * (p.dtype.bytes == 4 ? 8 : 4) : p.reduction_bytes(vec, "int");
   }
 
+  // A strip takes a whole sector of channels, if they divide evenly and leave room for two windows.
+  i64 channels() const {
+    constexpr i64 sector_bytes = 32;
+    const i64 vectors = p.channels().length / tile.vec, columns = tile.outputs[1] + 2 * p.axis(2).reach();
+    i64 taken = std::min({vectors, sector_bytes / (tile.vec * p.dtype.bytes), strips_most_threads / columns});
+    while (vectors % taken) --taken;
+    return taken;
+  }
+  i64 in_a_row() const { return ceil_div(p.axis(2).outputs, pieces * tile.outputs[2]); }
+  i64 outputs() const { return ceil_div(p.axis(2).outputs, in_a_row()); }
+  // A team needs a thread for each column of inputs, and for each row of each piece.
+  i64 columns() const {
+    const PoolDim& width = p.axis(2);
+    const i64 inputs = std::min(width.length, (outputs() - 1) * width.stride + width.reach());
+    return std::max(inputs, ceil_div(outputs(), tile.outputs[2]) * tile.outputs[1]);
+  }
+  i64 threads() const { return round_up(teams * columns() * channels(), warp_size); }
+
+  // A line has room for the padding. The lines of neighbouring channels start an even share of the banks apart.
+  i64 line() const {
+    const i64 least = columns() + 2 * p.axis(2).padding + p.axis(2).stride - 1;
+    if (channels() == 1) return least;
+    const i64 across_the_banks = warp_size / ceil_div(kept_bytes(p, tile.vec), 4);
+    const i64 share = ceil_div(across_the_banks, next_power_of_two(channels()));
+    return (ceil_div(least, share) | 1) * share;
+  }
+  i64 shared_bytes() const {
+    const i64 slots = 2 * teams * channels() * line() + PoolSmall::inputs_under(p, tile, 2);
+    return slots * (tile.outputs[1] | 1) * kept_bytes(p, tile.vec);
+  }
+  bool fit_in(i64 bytes) const { return threads() <= strips_most_threads && shared_bytes() <= bytes; }
+
+  // The threads that one row takes, with its halos and its idle lanes. Starting a block costs about as much as 8.
+  double cost() const { return double(in_a_row() * (threads() + 8)) / double(teams); }
+
+  static Strips cheapest(const PoolProblem& p, const Tile& tile) {
+    const i64 room = std::min(p.target.shared_bytes, 48 << 10);  // With more, too few blocks run at once.
+    Strips best = {p, tile, 1, 1};
+    const i64 most_pieces = ceil_div(p.axis(2).outputs, tile.outputs[2]);
+    for (Strips cut = best; cut.pieces <= most_pieces && cut.fit_in(room); ++cut.pieces, cut.teams = 1)
+      for (; cut.fit_in(room); ++cut.teams)
+        if (cut.cost() < best.cost()) best.pieces = cut.pieces, best.teams = cut.teams;
+    return best;
+  }
+};
+
+struct PoolStrips : TiledMethod<PoolStrips> {
+  static constexpr const char* name = "pool_strips";
+  static constexpr i64 most_under_a_column = 768;  // All these loads are unrolled, which takes the compiler seconds.
+
+  static bool window_suits(const PoolProblem&) { return false; }
+
   static std::optional<Tile> tile(const PoolProblem& p, const Access& access) {
     const PoolDim &depth = p.axis(0), &height = p.axis(1), &width = p.axis(2);
     if (p.argmax_bytes && p.dtype.bytes > 4) return {};
+    // Wider vectors would leave too few registers for a tall tile.
     int vec = access.vec;
-    while (vec > 1 && (vec * p.dtype.bytes > knob("SI", 8) || kept_bytes(p, vec) > knob("SV", 16))) vec /= 2;
-    const i64 registers = PoolSmall::registers_per_output(p, vec);
-    i64 layers = depth.reach() <= depth.stride ? 1 : knob("SD", std::min<i64>(sharing(depth), 4));
+    while (vec > 1 && (vec * p.dtype.bytes > 8 || Strips::kept_bytes(p, vec) > vector_bytes)) vec /= 2;
+
+    // A taller tile shares more of its halo. In a volume that halo is large enough to be worth twice the registers.
+    const i64 layers = std::min<i64>(knob("SD", sharing(depth)), sharing(depth) > 1 ? 4 : 1);
+    const i64 registers = layers > 1 ? most_tile_registers : most_tile_registers / 2;
+    const auto under_a_column = [&](i64 rows) {
+      return ((layers - 1) * depth.stride + depth.reach()) * ((rows - 1) * height.stride + height.reach());
+    };
+    const auto is_too_tall = [&](i64 rows) {
+      const bool overhangs = 4 * round_up(height.outputs, rows) > 5 * height.outputs;
+      return layers * rows * PoolSmall::registers_per_output(p, vec) > registers ||
+             under_a_column(rows) > most_under_a_column / 2 || (access.fits_height && height.is_pooled() && overhangs);
+    };
     i64 rows = height.stride > 3 ? 4 : height.stride > 1 ? 8 : 16;
-    while (rows > 4 && layers * rows * registers > (layers > 1 ? 64 : 32)) rows /= 2;
-    const auto is_mostly_empty = [&] { return 4 * round_up(height.outputs, rows) > 5 * height.outputs; };
-    while (rows > 4 && access.fits_height && height.is_pooled() && is_mostly_empty()) rows /= 2;
-    rows = std::max<i64>(rows * knob("SH", 2) / 2, 1);
+    while (rows > 4 && is_too_tall(rows)) rows /= 2;
+    if (under_a_column(rows) > most_under_a_column) return {};
+    static_assert(most_under_a_column * longest_reach + strips_most_threads <= last_key_position);
     return Tile{{layers, rows, ceil_div(rows, width.stride)}, vec, 1, 1, false};
   }
 
-  // How the rows are cut into strips, and the strips dealt to blocks.
-  struct Cut {
-    i64 strips, outputs, columns, channels, teams;
-    i64 threads() const { return round_up(teams * columns * channels, warp_size); }
-    double threads_per_row() const { return double(strips * threads()) / double(teams); }
-  };
-
-  static Cut cut(const PoolProblem& p, const Tile& tile) {
-    const PoolDim& width = p.axis(2);
-    const i64 vectors = p.channels().length / tile.vec, most = knob("ST", most_threads);
-    i64 channels = std::min(vectors, std::max<i64>(knob("SC", 32) / (tile.vec * p.dtype.bytes), 1));
-    while (channels > 1 && (vectors % channels || channels * 2 * width.reach() > most)) --channels;
-    Cut best = {};
-    const i64 widest = std::max<i64>((most / channels - width.reach()) / width.stride + 1, 1);
-    const i64 fewest = width.length * channels <= most ? 1 : ceil_div(width.outputs, widest);
-    for (i64 strips = fewest; strips <= std::min(2 * fewest + 2, fewest + 8); ++strips) {
-      const i64 outputs = ceil_div(width.outputs, strips), pieces = ceil_div(outputs, tile.outputs[2]);
-      const i64 inputs = std::min(width.length, (outputs - 1) * width.stride + width.reach());
-      const i64 columns = std::max(inputs, pieces * tile.outputs[1]);
-      for (i64 teams = 1; teams * columns * channels <= most; ++teams) {
-        const Cut found = {ceil_div(width.outputs, outputs), outputs, columns, channels, teams};
-        if (!best.teams || found.threads_per_row() < best.threads_per_row() * (best.threads() < 96 ? 1.05 : 0.97))
-          best = found;
-      }
-    }
-    return best;
-  }
-
+  // This bounds the strips from above, with room for the last block's idle teams.
   static Items items(const PoolProblem& p, const Tile& tile) {
-    Items strips = PoolSmall::items(p, tile);
-    strips[2] = cut(p, tile).strips;
-    return strips;
-  }
-  // The lines of neighbouring channels start an even share of the banks apart.
-  static i64 line(const PoolProblem& p, const Tile& tile, const Cut& found) {
-    const i64 least = found.columns + 2 * p.axis(2).padding + p.axis(2).stride - 1;
-    const i64 banks = 128 / std::max<i64>(kept_bytes(p, tile.vec), 4);
-    if (found.channels == 1) return least;
-    const i64 share = std::max<i64>(banks / next_power_of_two(found.channels), 1);
-    return (ceil_div(least, share) | 1) * share;
-  }
-  static i64 shared_bytes(const PoolProblem& p, const Tile& tile, const Cut& found) {
-    const i64 columns = 2 * found.teams * found.channels * line(p, tile, found) + PoolSmall::inputs_under(p, tile, 2);
-    return columns * (tile.outputs[1] | 1) * kept_bytes(p, tile.vec);
+    Items most = PoolSmall::items(p, tile);
+    most[2] = 2 * p.axis(2).outputs;
+    return most;
   }
 
   static bool fits(const PoolProblem& p) {
     const std::optional<Tile> chosen = best_tile(p);
-    return chosen && cut(p, *chosen).teams;
+    return chosen && Strips{p, *chosen, 1, 1}.fit_in(p.target.shared_bytes);
   }
-  static bool window_suits(const PoolProblem&) { return false; }
 
   static Kernel kernel(const PoolProblem& p, const Tile& tile) {
     return {"pool/strips.cuh", spell(name, p.reduction(tile.vec, PoolSmall::count(p, tile.vec)), spell_taps(p, tile, 0),
@@ -91,12 +116,13 @@ struct PoolStrips : TiledMethod<PoolStrips> {
 
   static void plan(const PoolProblem& p, Plan& plan) {
     const Tile chosen = *best_tile(p);
-    const Cut found = cut(p, chosen);
-    const Items strips = items(p, chosen);
-    plan.launch(kernel(p, chosen), ceil_div(p.total(strips), found.teams * found.channels), found.threads(),
-                shared_bytes(p, chosen, found),
-                PoolStripsParams<Any>{p.params(strips), fast_divmod(found.columns), fast_divmod(found.channels),
-                                      line(p, chosen, found), found.teams, found.outputs});
+    const Strips cut = Strips::cheapest(p, chosen);
+    Items strips = items(p, chosen);
+    strips[2] = cut.in_a_row();
+    plan.launch(kernel(p, chosen), ceil_div(p.total(strips), cut.teams * cut.channels()), cut.threads(),
+                cut.shared_bytes(),
+                PoolStripsParams<Any>{p.params(strips), fast_divmod(cut.columns()), fast_divmod(cut.channels()),
+                                      cut.line(), cut.teams, cut.outputs()});
   }
 };
 
