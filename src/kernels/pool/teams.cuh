@@ -25,7 +25,7 @@ template <class R> struct PoolTeamsParams {
   i64 partials_to_merge;  // 0 in the first launch, and the first launch's splits in the second
 };
 
-inline constexpr int teams_threads = 512, teams_loads_in_flight = 4;
+inline constexpr int teams_threads = 256, teams_loads_in_flight = 4;
 
 // The ways to walk a window. Workers go along its rows, or down its columns if the rows are too short to keep four
 // loads in flight. A window that is the whole last axis needs no bounds, which saves registers and raises occupancy.
@@ -44,7 +44,7 @@ __device__ __forceinline__ void reduce_line(R& reduced, const T* line, i64 strid
 #pragma unroll
     for (int j = 0; j < loads; ++j)
       if (t + j * step < end)
-        fetched[j] = *reinterpret_cast<const Words<T, R::vec * Width>*>(line + (t + j * step) * stride);
+        fetched[j] = bit_cast<Words<T, R::vec * Width>>(load_once<R::vec * Width>(line + (t + j * step) * stride));
 #pragma unroll
     for (int j = 0; j < loads; ++j) {
       if (t + j * step >= end) break;

@@ -136,6 +136,7 @@ def test_planes(kind, dtype, mode, data):
     is_last = len(call.leading) > 1 and call.leading[1] <= 8 and data.draw(st.booleans())
     strides = channels_last(call.shape, len(call.windows)).strides if is_last else None
     layout = Layout(call.shape, strides, data.draw(st.integers(0, 7)))
+    layout = "packed" if mode == "train" else layout  # The gradient has another shape.
     check_on(["pool_planes"], ["pool_planes"], data, call, dtype, mode, layout)
 
 

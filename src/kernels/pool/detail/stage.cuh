@@ -9,12 +9,18 @@ namespace stride_by_stride {
 
 #ifdef __CUDACC__
 // From sm_80 on, this is an asynchronous copy. It takes no register, so a thread can have any number in flight.
+// The elements are read only once, so where it can, it tells the cache to evict them first.
 template <class T> __device__ __forceinline__ void start_copy(T* shared, const T* global) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(shared))), "l"(global)
-               : "memory");
+#if __CUDA_ARCH__ >= 900
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;"
+               :: "r"(u32(__cvta_generic_to_shared(shared))), "l"(global), "l"(policy) : "memory");
+#elif __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+               :: "r"(u32(__cvta_generic_to_shared(shared))), "l"(global) : "memory");
 #else
-  store(shared, load<16 / sizeof(T)>(global));
+  store(shared, load_once<16 / sizeof(T)>(global));
 #endif
 }
 

@@ -14,7 +14,7 @@
 namespace stride_by_stride::plans {
 
 inline const Methods<PoolProblem> pool_methods =
-    methods<PoolProblem, PoolPlanes, PoolStrips, PoolSmall, PoolLong, PoolBox, PoolPyramid, PoolTeams, PoolGeneral>();
+    methods<PoolProblem, PoolStrips, PoolSmall, PoolLong, PoolBox, PoolPyramid, PoolPlanes, PoolTeams, PoolGeneral>();
 
 }  // namespace stride_by_stride::plans
 #endif

@@ -1,4 +1,5 @@
-// Chosen when: TODO
+// Chosen when: no kernel for fixed windows suits, the input is not channels-last, and a plane has at most 40 KB and
+// 512 outputs. A window that is the whole plane comes here only if that is under 1 KB and not whole vectors.
 // Example: adaptive_max_pool2d --shape 4,8,13,17 --output-size 5
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_PLANES_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_PLANES_H
@@ -10,7 +11,9 @@ namespace stride_by_stride::plans {
 
 struct PoolPlanes {
   static constexpr const char* name = "pool_planes";
-  static constexpr i64 most_threads = planes_most_threads, largest_plane_bytes = 40 << 10;
+  static constexpr i64 most_bytes = 40 << 10, usual_bytes = 16 << 10;  // in a block's batch of planes
+  static constexpr i64 fewest_threads = 128;                           // Teams grow until a block has this many.
+  static constexpr i64 most_together = 4;                              // the planes that a thread walks at a time
 
   // A plane is all but the batch: it starts at the first axis that is pooled, or that torch's index counts.
   struct Plane {
@@ -26,46 +29,66 @@ struct PoolPlanes {
 
   static bool has_no_gaps(const PoolProblem& p) {
     i64 step = 1;
-    for (auto dim = p.dims.rbegin(); dim != p.dims.rend(); step *= dim++->length)
-      if (dim->length > 1 && dim->strides[PoolProblem::Input] != step) return false;
+    for (int d = int(p.dims.size()) - 1; d >= 0; step *= p.dims[d--].length)
+      if (p.dims[d].length > 1 && p.dims[d].strides[PoolProblem::Input] != step) return false;
     return true;
   }
 
   static bool fits(const PoolProblem& p) {
-    return has_no_gaps(p) && plane(p).inputs <= largest_plane_bytes / p.dtype.bytes && plane(p).outputs <= most_threads;
+    const Plane one = plane(p);
+    // The kernel computes in ints, and a window may reach far into the padding of a small plane.
+    for (int a = 0; a < 3; ++a)
+      if (p.axis(a).is_pooled() && p.axis(a).extent() > largest_int / (warp_size * std::max<i64>(p.axis(a).strides[PoolProblem::Input], 1))) return false;
+    return has_no_gaps(p) && one.inputs <= most_bytes / p.dtype.bytes && one.outputs <= planes_most_threads;
   }
-  static bool suits(const PoolProblem&) { return false; }
+  // With channels, or with whole planes of whole vectors, pool_teams coalesces its loads without shared memory.
+  static bool suits(const PoolProblem& p) {
+    const Plane one = plane(p);
+    const i64 bytes = one.inputs * p.dtype.bytes;
+    return !p.has_channels() && (one.outputs > 1 || (bytes < 1024 && bytes % vector_bytes));
+  }
 
   static Kernel kernel(const PoolProblem& p, i64 together) {
     return {"pool/planes.cuh", spell(name, p.reduction(1, "int"), together)};
   }
-  static Kernels variants(const PoolProblem& p) { return {kernel(p, 1), kernel(p, 4)}; }
+  static Kernels variants(const PoolProblem& p) { return {kernel(p, 1), kernel(p, most_together)}; }
+
+  // A team's members form a grid over the window.
+  struct Team {
+    i64 along = 1, down = 1;
+    i64 members() const { return along * down; }
+  };
+
+  // A long row of taps spreads the cost of starting it, so members take other rows first. But rows that are a multiple
+  // of 32 bytes long start in few banks, and then they share a row first.
+  static Team team(const PoolProblem& p, i64 windows) {
+    const i64 rows = p.axis(1).most_taps(), columns = p.axis(2).most_taps();
+    const i64 long_row = p.axis(2).length * p.dtype.bytes % 32 ? 12 : 2;
+    Team found;
+    while (found.members() < warp_size && windows * found.members() < knob("PT", fewest_threads)) {
+      if (columns >= long_row * found.along) found.along *= 2;
+      else if (rows >= 2 * found.down) found.down *= 2;
+      else if (columns >= 4 * found.along) found.along *= 2;
+      else break;
+    }
+    return found;
+  }
 
   static void plan(const PoolProblem& p, Plan& plan) {
     const Plane one = plane(p);
     const i64 planes = p.inputs() / one.inputs, bytes = one.inputs * p.dtype.bytes;
-    i64 together = knob("PP", 4);
-    if (together * bytes > largest_plane_bytes) together = 1;
-    const i64 groups = std::clamp<i64>((knob("PB", 16) << 10) / (together * bytes), 1, ceil_div(planes, together));
+    const i64 together = most_together * bytes <= knob("PX", 40) << 10 ? most_together : 1;
 
-    const i64 rows = p.axis(1).most_taps(), columns = p.axis(2).most_taps();
-    const i64 row_bytes = p.axis(1).strides[PoolProblem::Input] * p.dtype.bytes;
-    i64 along = 1, down = 1;
-    while (along * down < warp_size && groups * one.outputs * along * down < knob("PT", 64)) {
-      if (columns >= along * (row_bytes % 32 ? knob("PA", 12) : 2)) along *= 2;
-      else if (rows >= 2 * down) down *= 2;
-      else if (columns >= 4 * along) along *= 2;
-      else break;
-    }
-    const i64 per_plane = one.outputs * along * down, most = knob("PM", 256);
-    const i64 rounds = ceil_div(groups, std::max<i64>(most / per_plane, 1)), abreast = groups / rounds;
-    const i64 per_batch = rounds * abreast * together, batches = ceil_div(planes, per_batch);
-    const i64 shared = per_batch * bytes + vector_bytes, threads = round_up(abreast * per_plane, warp_size);
-    const i64 resident = p.target.multiprocessors * std::clamp<i64>(std::min(p.target.shared_bytes / (shared + 1024), 1536 / threads), 1, 32);
-    const i64 each = std::clamp<i64>(ceil_div(batches, resident * knob("PW", 2)), 1, knob("PE", 4));
-    plan.launch(kernel(p, together), ceil_div(batches, each), threads, shared,
-                PoolPlanesForwardParams<Any>{p.params(one.items), planes, per_batch, one.inputs, fast_divmod(one.outputs),
-                                      abreast, ceil_log2(along * down), ceil_log2(along)});
+    // A batch has groups of planes that are walked together. Some groups are abreast, and the rest take turns.
+    const i64 groups = std::clamp<i64>((knob("PB", 16) << 10) / (together * bytes), 1, ceil_div(planes, together));
+    const Team shared = team(p, groups * one.outputs);
+    const i64 threads_per_group = one.outputs * shared.members();
+    const i64 turns = ceil_div(groups, std::max<i64>(Plan::usual_threads / threads_per_group, 1));
+    const i64 abreast = groups / turns, batch = turns * abreast * together;
+    plan.launch(kernel(p, together), ceil_div(planes, batch), round_up(abreast * threads_per_group, warp_size),
+                batch * bytes + vector_bytes,
+                PoolPlanesForwardParams<Any>{p.params(one.items), planes, batch, one.inputs, fast_divmod(one.outputs),
+                                             abreast, ceil_log2(shared.members()), ceil_log2(shared.along)});
   }
 };
 

@@ -45,13 +45,15 @@ struct PoolSmall : TiledMethod<PoolSmall> {
   static Tile fastest_tile(const PoolProblem& p, const Access& access) {
     const PoolDim &depth = p.axis(0), &height = p.axis(1), &width = p.axis(2);
     int vec = access.vec;
-    const i64 read = access.input_width;
+    i64 read = access.input_width;
     i64 columns;
     if (access.along_channels) {
       // With so little to compute, storing 64 bytes of indices from each thread would be the main cost.
       if (p.argmax_bytes == 8 && sharing(width) <= 2) vec = std::min(vec, 4);
       columns = width.dilation > 1 ? 1 : ceil_div(sharing(width), 2);
     } else {
+      // The indices outweigh the input here, and those of two columns are all that one store can write.
+      if (p.argmax_bytes == 8 && width.stride == 1 && width.kernel <= 3 && knob("RD", 1)) read = std::min<i64>(read, 2);
       // Each tile must start on a whole vector of the input.
       const i64 shared = width.kernel >= 16 * width.stride && read > 1 ? 8 : sharing(width) / 2;
       columns = std::max(read / std::gcd(read, width.stride), shared);

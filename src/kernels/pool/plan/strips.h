@@ -4,6 +4,7 @@
 #define STRIDE_BY_STRIDE_POOL_PLAN_STRIPS_H
 
 #include "../strips.cuh"
+#include "box.h"
 #include "small.h"
 
 namespace stride_by_stride::plans {
@@ -68,9 +69,32 @@ struct Strips {
 
 struct PoolStrips : TiledMethod<PoolStrips> {
   static constexpr const char* name = "pool_strips";
+  static constexpr i64 tallest = 16;
   static constexpr i64 most_under_a_column = 768;  // All these loads are unrolled, which takes the compiler seconds.
 
-  static bool window_suits(const PoolProblem&) { return false; }
+  static constexpr i64 fewest_taps = 25, most_taps_in_registers = 49, narrowest_plane = 16;
+
+  static i64 taps(const PoolProblem& p) { return p.axis(0).kernel * p.axis(1).kernel * p.axis(2).kernel; }
+  static bool window_suits(const PoolProblem& p) {
+    return sharing(p.axis(1)) > 1 && sharing(p.axis(2)) > 1 && taps(p) >= fewest_taps;
+  }
+
+  // pool_small shares a halo among the vectors that it loads, and compares two 16-bit floats in one instruction.
+  static bool is_faster_in_registers(const PoolProblem& p) {
+    if (!PoolSmall::window_suits(p) || !PoolSmall::fits(p)) return false;
+    const int width = p.has_channels() ? p.vec() : p.vector_width(2, {PoolProblem::Input});
+    if (taps(p) <= most_taps_in_registers)
+      return (width > 1 && p.axis(2).dilation == 1) || p.axis(2).length < narrowest_plane;
+    return width == 8 && p.dtype.is_float && !p.averages && !p.argmax_bytes && !p.axis(0).is_pooled();
+  }
+
+  static bool suits(const PoolProblem& p) {
+    if (!TiledMethod::suits(p) || is_faster_in_registers(p)) return false;
+    const Tile chosen = *best_tile(p);
+    const i64 channels = Strips{p, chosen, 1, 1}.channels() * chosen.vec;
+    const bool is_coalesced = channels == p.channels().length || channels * p.dtype.bytes >= 8;
+    return is_coalesced && !(PoolBox::fits(p) && PoolBox::piece(p) > tallest);
+  }
 
   static std::optional<Tile> tile(const PoolProblem& p, const Access& access) {
     const PoolDim &depth = p.axis(0), &height = p.axis(1), &width = p.axis(2);
@@ -79,19 +103,20 @@ struct PoolStrips : TiledMethod<PoolStrips> {
     int vec = access.vec;
     while (vec > 1 && (vec * p.dtype.bytes > 8 || Strips::kept_bytes(p, vec) > vector_bytes)) vec /= 2;
 
-    // A taller tile shares more of its halo. In a volume that halo is large enough to be worth twice the registers.
-    const i64 layers = std::min<i64>(knob("SD", sharing(depth)), sharing(depth) > 1 ? 4 : 1);
+    // A larger tile shares more of its halo, but it should not hang far over the output's edge.
+    const auto overhangs = [&](const PoolDim& dim, i64 outputs) {
+      return access.fits_height && dim.is_pooled() && 4 * round_up(dim.outputs, outputs) > 5 * dim.outputs;
+    };
+    i64 layers = sharing(depth) > 1 ? 4 : 1, rows = height.stride > 3 ? 4 : height.stride > 1 ? 8 : tallest;
+    if (layers > 2 && (overhangs(depth, layers) || depth.stride > 2)) layers = 2;
+    // In a volume, the halo is large enough to be worth twice the registers.
     const i64 registers = layers > 1 ? most_tile_registers : most_tile_registers / 2;
-    const auto under_a_column = [&](i64 rows) {
-      return ((layers - 1) * depth.stride + depth.reach()) * ((rows - 1) * height.stride + height.reach());
+    const auto under_a_column = [&](i64 outputs) {
+      return ((layers - 1) * depth.stride + depth.reach()) * ((outputs - 1) * height.stride + height.reach());
     };
-    const auto is_too_tall = [&](i64 rows) {
-      const bool overhangs = 4 * round_up(height.outputs, rows) > 5 * height.outputs;
-      return layers * rows * PoolSmall::registers_per_output(p, vec) > registers ||
-             under_a_column(rows) > most_under_a_column / 2 || (access.fits_height && height.is_pooled() && overhangs);
-    };
-    i64 rows = height.stride > 3 ? 4 : height.stride > 1 ? 8 : 16;
-    while (rows > 4 && is_too_tall(rows)) rows /= 2;
+    while (rows > 4 && (layers * rows * PoolSmall::registers_per_output(p, vec) > registers ||
+                        under_a_column(rows) > most_under_a_column / 2 || overhangs(height, rows)))
+      rows /= 2;
     if (under_a_column(rows) > most_under_a_column) return {};
     static_assert(most_under_a_column * longest_reach + strips_most_threads <= last_key_position);
     return Tile{{layers, rows, ceil_div(rows, width.stride)}, vec, 1, 1, false};
@@ -112,6 +137,13 @@ struct PoolStrips : TiledMethod<PoolStrips> {
   static Kernel kernel(const PoolProblem& p, const Tile& tile) {
     return {"pool/strips.cuh", spell(name, p.reduction(tile.vec, PoolSmall::count(p, tile.vec)), spell_taps(p, tile, 0),
                                      spell_taps(p, tile, 1), spell_taps(p, tile, 2))};
+  }
+
+  // An export holds only the variant that takes any layout.
+  static Kernels variants(const PoolProblem& p) {
+    if (!is_compilable(p) || !(p.target.ignores_suits || TiledMethod::suits(p))) return {};
+    const std::optional<Tile> any = tile(p, any_strides);
+    return any ? Kernels{kernel(p, *any)} : Kernels{};
   }
 
   static void plan(const PoolProblem& p, Plan& plan) {

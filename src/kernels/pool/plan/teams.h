@@ -11,8 +11,9 @@ namespace stride_by_stride::plans {
 struct PoolTeams : Anywhere {
   static constexpr const char* name = "pool_teams";
   static constexpr const char* walks[] = {"along_rows", "down_columns", "whole_axis"};
-  static constexpr i64 loads = teams_loads_in_flight, warp = warp_size;
+  static constexpr i64 threads = teams_threads, loads = teams_loads_in_flight, warp = warp_size;
   static constexpr i64 fewest_taps = 48, shortest_row = 16;
+  static constexpr i64 fewest_bytes_across = 64;  // Narrower loads would waste the memory's bandwidth.
   static constexpr i64 busy_threads = 512;  // This many on each streaming multiprocessor keep the memory busy.
 
   static bool suits(const PoolProblem& p) {
@@ -52,17 +53,24 @@ struct PoolTeams : Anywhere {
 
   static void plan(const PoolProblem& p, Plan& plan) {
     const int vec = p.vec();
-    const i64 threads = knob("TT", 256);  // KNOB
     const char* const index = p.index();
     const Items items = p.output_items(vec);
     const Sharing shared = sharing(p, vec);
-    const i64 windows = p.total(items), across = next_power_of_two(std::min(items[3], knob("TA", warp)));
+    const i64 windows = p.total(items);
+    i64 across = next_power_of_two(std::min(items[3], warp));
 
     // A row is shared so that a warp's loads are coalesced. More workers join only to fill the GPU.
     // A whole row costs so little to set up that several short waves beat one long one.
     const i64 waves = shared.walk == whole_axis && !p.has_channels() ? 8 : 1;
     i64 workers = std::min(shared.along, warp / across);
-    while (workers < shared.most && windows * workers < waves * knob("TB", busy_threads) * p.target.multiprocessors) workers *= 2;
+    while (workers < shared.most && windows * workers < waves * busy_threads * p.target.multiprocessors) workers *= 2;
+
+    // A split takes a second launch. It is cheaper to give a block fewer channels, or even to do with half the workers.
+    const i64 largest_team = threads / std::min<i64>(across, fewest_bytes_across / (vec * p.dtype.bytes));
+    if (workers <= knob("TH", 2) * largest_team && p.has_channels()) {
+      workers = std::min(workers, largest_team);
+      across = std::min(across, threads / workers);
+    }
     const i64 team = std::min(workers, threads / across), splits = workers / team;
 
     const i64 bytes = p.reduction_bytes(vec, index);
