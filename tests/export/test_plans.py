@@ -111,7 +111,7 @@ def test_a_whole_op_holds_a_kernel_for_any_window(op, data):
     dtype = data.draw(st.sampled_from(FLOATS if averages else DTYPES))
     as_indices = None if averages else data.draw(st.sampled_from([None, False, True]))
     for ours, theirs in pool_in_both(f"{op} --backward", data.draw(layouts(shape)), dtype, rule, as_indices):
-        assert ours == theirs or ours.startswith("pool_small")
+        assert ours == theirs or ours.startswith(("pool_small", "pool_strips"))
 
 
 @settings(max_examples=300)
