@@ -127,26 +127,20 @@ __device__ __forceinline__ void write_rows(const PoolParams<R>& p, const SmallTi
   corner = multiply_add(first_column, step, multiply_add(tile.output_row(0), int(height.output_stride), corner));
   const int layers = int(depth.outputs.value) - tile.output_depth(0), rows = int(height.outputs.value) - tile.output_row(0);
 #pragma unroll
-  for (int d = 0; d < D::tile; ++d) {
-    if (d > 0 && d >= layers) break;
-    auto* output = stepped(p.output + corner, d, int(depth.output_stride));
-    [[maybe_unused]] auto* argmax = has_argmax<R> ? stepped(p.argmax + corner, d, int(depth.output_stride)) : nullptr;
+  for (int row = 0; row < D::tile * H::tile; ++row) {
+    const int d = row / H::tile, h = row % H::tile;
+    Vector<typename R::Element, R::vec> values[W::tile];
+    [[maybe_unused]] Vector<typename R::Argmax, R::vec> argmax[W::tile];
 #pragma unroll
-    for (int h = 0; h < H::tile; ++h) {
-      if (h > 0 && h >= rows) break;
-      Vector<typename R::Element, R::vec> values[W::tile];
-#pragma unroll
-      for (int w = 0; w < W::tile; ++w) values[w] = output_value<Counted>(g, tile, reduced.of[d].of[h].of[w], d, h, w);
-      write_row<Write>(output, step, first_column, width.outputs, values);
-      output = stepped(output, 1, int(height.output_stride));
-      if constexpr (has_argmax<R>) {
-        Vector<typename R::Argmax, R::vec> found[W::tile];
-#pragma unroll
-        for (int w = 0; w < W::tile; ++w) found[w] = output_argmax(g, tile, reduced.of[d].of[h].of[w], d, h, w);
-        write_row<Write>(argmax, step, first_column, width.outputs, found);
-        argmax = stepped(argmax, 1, int(height.output_stride));
-      }
+    for (int w = 0; w < W::tile; ++w) {
+      values[w] = output_value<Counted>(g, tile, reduced.of[d].of[h].of[w], d, h, w);
+      if constexpr (has_argmax<R>) argmax[w] = output_argmax(g, tile, reduced.of[d].of[h].of[w], d, h, w);
     }
+    if ((d > 0 && d >= layers) || (h > 0 && h >= rows)) continue;
+    const int offset = d * int(depth.output_stride) + h * int(height.output_stride);
+    write_row<Write>(stepped(p.output + corner, 1, offset), step, first_column, width.outputs, values);
+    if constexpr (has_argmax<R>)
+      write_row<Write>(stepped(p.argmax + corner, 1, offset), step, first_column, width.outputs, argmax);
   }
 }
 
@@ -158,12 +152,14 @@ __device__ __forceinline__ void write_tile(const PoolParams<R>& p, const Tile& t
   write_rows<Write, Packed, false>(p, tile, reduced);
 }
 
-// Left alone (0), the compiler saves registers by fetching a tall tile a few rows at a time, and each batch waits for
-// memory in turn. Told that two blocks on a streaming multiprocessor are enough, it issues the loads together.
-template <class H> inline constexpr int least_blocks = H::span > 16 ? 2 : 0;
+// Left alone (0), the compiler saves registers by fetching a tile a few rows at a time, and each batch waits for
+// memory in turn. Told that a few blocks on a streaming multiprocessor are enough, it issues the loads together.
+// Four blocks leave a thread 128 registers, which hold a small tile's inputs, and two leave it all that it can have.
+template <class R, class D, class H, class W>
+inline constexpr int least_blocks = H::span > 16 ? 2 : D::span * H::span * W::span * sizeof(R) <= 640 ? 4 : 0;
 
 template <class R, class D, class H, class W, int Read, int Write, bool Packed>
-__global__ void __launch_bounds__(tile_threads, least_blocks<H>) pool_small(const __grid_constant__ PoolParams<R> p) {
+__global__ void __launch_bounds__(tile_threads, least_blocks<R, D, H, W>) pool_small(const __grid_constant__ PoolParams<R> p) {
   for (u32 i = blockIdx.x * tile_threads + threadIdx.x; i < u32(p.geometry.count); i += gridDim.x * tile_threads) {
     const SmallTile<D, H, W> tile(p.geometry.template site<R::vec, !Packed>(int(i)));
     const auto reduced = reduce_tile<Read, Packed>(p, tile);

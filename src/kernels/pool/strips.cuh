@@ -87,9 +87,10 @@ __global__ void __launch_bounds__(strips_most_threads, 2) pool_strips(const __gr
     for (int d = 0; d < D::tile; ++d) {
 #pragma unroll
       for (int h = 0; h < H::tile; ++h) {
+        if (!has_work) break;
         R reduced = layers.of[d].of[h];
         reduced.shift(column);
-        if (has_work) before[column][h] = to_keys<Kept>(reduced);
+        before[column][h] = to_keys<Kept>(reduced);
       }
       __syncthreads();
 

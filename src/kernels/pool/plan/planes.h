@@ -65,7 +65,7 @@ struct PoolPlanes {
     const i64 rows = p.axis(1).most_taps(), columns = p.axis(2).most_taps();
     const i64 long_row = p.axis(2).length * p.dtype.bytes % 32 ? 12 : 2;
     Team found;
-    while (found.members() < warp_size && windows * found.members() < knob("PT", fewest_threads)) {
+    while (found.members() < warp_size && windows * found.members() < fewest_threads) {
       if (columns >= long_row * found.along) found.along *= 2;
       else if (rows >= 2 * found.down) found.down *= 2;
       else if (columns >= 4 * found.along) found.along *= 2;
@@ -77,10 +77,10 @@ struct PoolPlanes {
   static void plan(const PoolProblem& p, Plan& plan) {
     const Plane one = plane(p);
     const i64 planes = p.inputs() / one.inputs, bytes = one.inputs * p.dtype.bytes;
-    const i64 together = most_together * bytes <= knob("PX", 40) << 10 ? most_together : 1;
+    const i64 together = most_together * bytes <= most_bytes ? most_together : 1;
 
     // A batch has groups of planes that are walked together. Some groups are abreast, and the rest take turns.
-    const i64 groups = std::clamp<i64>((knob("PB", 16) << 10) / (together * bytes), 1, ceil_div(planes, together));
+    const i64 groups = std::clamp<i64>(usual_bytes / (together * bytes), 1, ceil_div(planes, together));
     const Team shared = team(p, groups * one.outputs);
     const i64 threads_per_group = one.outputs * shared.members();
     const i64 turns = ceil_div(groups, std::max<i64>(Plan::usual_threads / threads_per_group, 1));

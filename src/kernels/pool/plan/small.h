@@ -53,22 +53,22 @@ struct PoolSmall : TiledMethod<PoolSmall> {
       columns = width.dilation > 1 ? 1 : ceil_div(sharing(width), 2);
     } else {
       // The indices outweigh the input here, and those of two columns are all that one store can write.
-      if (p.argmax_bytes == 8 && width.stride == 1 && width.kernel <= 3 && knob("RD", 1)) read = std::min<i64>(read, 2);
+      if (p.argmax_bytes == 8 && width.stride == 1 && width.kernel <= knob("RD", 3)) read = std::min<i64>(read, 2);
       // Each tile must start on a whole vector of the input.
       const i64 shared = width.kernel >= 16 * width.stride && read > 1 ? 8 : sharing(width) / 2;
       columns = std::max(read / std::gcd(read, width.stride), shared);
+      // Without vectors, each of several columns would store its byte of the argmax on its own, to parts of sectors.
+      if (p.argmax_bytes == 1 && read == 1 && width.kernel <= 3 && knob("C1", 1)) columns = 1;
       // Fewer columns would store the argmax only four bytes at a time.
       if (p.argmax_bytes == 1 && width.stride == 2 && p.dtype.bytes == 2) columns = std::max(columns, read);
     }
 
-    if (read == 1) columns = std::max<i64>(columns * knob("MC", 2) / 2, 1);  // KNOB
     // Add rows until enough loads are in flight, as far as the registers allow.
     const i64 layers = sharing(depth) > 2 ? 2 : 1;
     i64 rows = sharing(height), fresh_bytes = vec * p.dtype.bytes;  // what one more output adds to the loads
     for (int a = 0; a < 3; ++a) fresh_bytes *= std::min(p.axis(a).kernel, p.axis(a).stride);
     while (rows < tallest && layers * rows * columns * fresh_bytes < bytes_in_flight) rows *= 2;
     while (rows > 1 && layers * rows * columns * registers_per_output(p, vec) > most_tile_registers) rows /= 2;
-    rows = std::max<i64>(rows * knob("MR", 2) / 2, 1);  // KNOB
     return {{layers, no_taller_than(rows, height, access), columns},
             vec,
             int(read),

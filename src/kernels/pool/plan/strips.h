@@ -1,4 +1,5 @@
-// Chosen when: TODO
+// Chosen when: windows of 25 taps or more overlap along two axes. Those of up to 49 taps stay with pool_small if it
+// can use vectorized loads, and those of 31x31 or more go to pool_box if that fits.
 // Example: max_pool2d --shape 2,3,90,101 --kernel-size 19 --stride 1 --padding 9 --indices
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_STRIPS_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_STRIPS_H
@@ -53,8 +54,11 @@ struct Strips {
   }
   bool fit_in(i64 bytes) const { return threads() <= strips_most_threads && shared_bytes() <= bytes; }
 
-  // The threads that one row takes, with its halos and its idle lanes. Starting a block costs about as much as 8.
-  double cost() const { return double(in_a_row() * (threads() + 8)) / double(teams); }
+  // The threads that one row takes, with its halos and its idle lanes. A block of under three warps is no
+  // cheaper than one of three. A strip's edges are written in parts of sectors, which cost about as much as 16 columns.
+  double cost() const {
+    return double(in_a_row()) * (double(std::max<i64>(threads(), 3 * warp_size)) / double(teams * channels()) + 16);
+  }
 
   static Strips cheapest(const PoolProblem& p, const Tile& tile) {
     const i64 room = std::min(p.target.shared_bytes, 48 << 10);  // With more, too few blocks run at once.
@@ -72,7 +76,7 @@ struct PoolStrips : TiledMethod<PoolStrips> {
   static constexpr i64 tallest = 16;
   static constexpr i64 most_under_a_column = 768;  // All these loads are unrolled, which takes the compiler seconds.
 
-  static constexpr i64 fewest_taps = 25, most_taps_in_registers = 49, narrowest_plane = 16;
+  static constexpr i64 fewest_taps = 25, most_taps_in_registers = 49, narrowest_plane = 12;
 
   static i64 taps(const PoolProblem& p) { return p.axis(0).kernel * p.axis(1).kernel * p.axis(2).kernel; }
   static bool window_suits(const PoolProblem& p) {
@@ -85,7 +89,8 @@ struct PoolStrips : TiledMethod<PoolStrips> {
     const int width = p.has_channels() ? p.vec() : p.vector_width(2, {PoolProblem::Input});
     if (taps(p) <= most_taps_in_registers)
       return (width > 1 && p.axis(2).dilation == 1) || p.axis(2).length < narrowest_plane;
-    return width == 8 && p.dtype.is_float && !p.averages && !p.argmax_bytes && !p.axis(0).is_pooled();
+    const bool in_pairs = width == 8 && p.dtype.is_float && !p.averages && !p.argmax_bytes;
+    return in_pairs && !p.has_channels() && !p.axis(0).is_pooled();
   }
 
   static bool suits(const PoolProblem& p) {

@@ -67,7 +67,7 @@ struct PoolTeams : Anywhere {
 
     // A split takes a second launch. It is cheaper to give a block fewer channels, or even to do with half the workers.
     const i64 largest_team = threads / std::min<i64>(across, fewest_bytes_across / (vec * p.dtype.bytes));
-    if (workers <= knob("TH", 2) * largest_team && p.has_channels()) {
+    if (workers <= 2 * largest_team && p.has_channels()) {
       workers = std::min(workers, largest_team);
       across = std::min(across, threads / workers);
     }
