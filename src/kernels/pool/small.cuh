@@ -156,7 +156,7 @@ __device__ __forceinline__ void write_tile(const PoolParams<R>& p, const Tile& t
 // memory in turn. Told that a few blocks on a streaming multiprocessor are enough, it issues the loads together.
 // Four blocks leave a thread 128 registers, which hold a small tile's inputs, and two leave it all that it can have.
 template <class R, class D, class H, class W>
-inline constexpr int least_blocks = H::span > 16 ? 2 : D::span * H::span * W::span * sizeof(R) <= 640 ? 4 : 0;
+inline constexpr int least_blocks = H::span > 16 ? 2 : D::span * H::span * W::span * ceil_div(int(sizeof(R)), 4) <= 128 ? 4 : 0;
 
 template <class R, class D, class H, class W, int Read, int Write, bool Packed>
 __global__ void __launch_bounds__(tile_threads, least_blocks<R, D, H, W>) pool_small(const __grid_constant__ PoolParams<R> p) {
