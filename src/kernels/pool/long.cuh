@@ -17,7 +17,8 @@ namespace stride_by_stride {
 #ifdef __CUDACC__
 // Returns the reduction of the `count` pieces after this thread's own, which is `run`. This is a sparse table: each
 // round doubles the pieces that an entry covers, and the set bits of `count` say which entries to take.
-template <class R> __device__ __forceinline__ R whole_pieces(R run, int count, R* tables) {
+template <class R>
+__device__ __forceinline__ R whole_pieces(R run, int count, R* tables) {
   const int thread = threadIdx.x, last = blockDim.x - 1;
   R taken = identity<R>();
   for (int length = 1, next = thread + 1, round = 0; length <= count; length *= 2, ++round) {
@@ -34,19 +35,22 @@ template <class R> __device__ __forceinline__ R whole_pieces(R run, int count, R
 }
 
 // R is the reduction: Max, MaxWithArgmax or Sum.
-template <class R> __global__ void __launch_bounds__(1024) pool_long(const __grid_constant__ PoolStretchParams<R> p) {
-  using Kept = Keyed<R, 2>;  // Two keys of 32 bits are compared in one instruction.
+template <class R>
+__global__ void __launch_bounds__(1024) pool_long(const __grid_constant__ PoolStretchParams<R> p) {
+  using Kept = Keyed<R, 2>;  // The argmax of a narrow type is a key, since two keys are compared in one instruction.
+  const auto slot = [](int position) { return stretch_slot<Kept>(position); };
   const int thread = threadIdx.x, threads = blockDim.x;
-  Kept* const slots = shared_memory<Kept>();                              // the stretch
-  Kept* const tables = slots + stretch_slot<Kept>(threads * stretch_piece);  // (2, threads), for whole_pieces
+  Kept* const slots = shared_memory<Kept>();                   // the stretch
+  Kept* const tables = slots + slot(threads * stretch_piece);  // (2, threads), for whole_pieces
 
   for (i64 block = blockIdx.x; block < p.pool.geometry.count; block += gridDim.x) {
     const Stretch<R> stretch(p, int(block));
-    stretch.template fetch<Kept>([&](int slot, typename R::Element tap, int position) { slots[slot] = to_keys<Kept>(R::of({tap}, position)); });
+    stretch.template fetch<Kept>(
+        [&](int at, typename R::Element tap, int position) { slots[at] = to_keys<Kept>(R::of({tap}, position)); });
     __syncwarp();
 
     // Keep each suffix of our piece in registers, and leave each prefix in shared memory.
-    Kept* const piece = slots + stretch_slot<Kept>(thread * stretch_piece);
+    Kept* const piece = slots + slot(thread * stretch_piece);
     Kept windows[stretch_piece], prefix = windows[0] = piece[0];
 #pragma unroll
     for (int j = 1; j < stretch_piece; ++j) {
@@ -60,8 +64,8 @@ template <class R> __global__ void __launch_bounds__(1024) pool_long(const __gri
     const int near = (stretch.kernel - 1) / stretch_piece, spill = (stretch.kernel - 1) % stretch_piece;
     const Kept before_near = whole_pieces(prefix, near - 1, tables);
     __syncthreads();
-    const Kept* const near_piece = slots + stretch_slot<Kept>(minimum(thread + near, threads - 1) * stretch_piece);
-    const Kept* const far_piece = slots + stretch_slot<Kept>(minimum(thread + near + 1, threads - 1) * stretch_piece);
+    const Kept* const near_piece = slots + slot(minimum(thread + near, threads - 1) * stretch_piece);
+    const Kept* const far_piece = slots + slot(minimum(thread + near + 1, threads - 1) * stretch_piece);
     Kept before_far = before_near;
     before_far.combine(near_piece[stretch_piece - 1]);
 #pragma unroll
@@ -81,12 +85,13 @@ template <class R> __global__ void __launch_bounds__(1024) pool_long(const __gri
       const int first = stretch.first_position();
 #pragma unroll
       for (int j = 0; j < stretch_piece; ++j)
-        if (first + 32 * j < stretch.outputs) stretch.write(target, first + 32 * j, from_keys<R>(slots[stretch_slot<Kept>(first) + stretch_slot<Kept>(32 * j)]));
+        if (first + 32 * j < stretch.outputs)
+          stretch.write(target, first + 32 * j, from_keys<R>(slots[slot(first) + slot(32 * j)]));
     } else {
       __syncthreads();
 #pragma unroll 1
       for (int output = thread; output < stretch.outputs; output += threads)
-        stretch.write(target, output, from_keys<R>(slots[stretch_slot<Kept>(output * stretch.stride)]));
+        stretch.write(target, output, from_keys<R>(slots[slot(output * stretch.stride)]));
     }
     __syncthreads();
   }

@@ -4,7 +4,8 @@
 // many whole planes into shared memory, with vectorized loads. Every plane has the same windows, so a thread works out
 // one window's bounds once, and walks it in several planes at a time. A team of threads shares a large window.
 //
-// Limits: the input has no gaps and its dims are in the output's order. A plane must fit in shared memory.
+// Limits: the input has no gaps and its dims are in the output's order. A plane has at most 40 KB, and
+// at most 512 outputs.
 #ifndef STRIDE_BY_STRIDE_POOL_PLANES_CUH
 #define STRIDE_BY_STRIDE_POOL_PLANES_CUH
 
@@ -16,21 +17,23 @@
 namespace stride_by_stride {
 
 // The geometry's work items are the outputs of one plane.
-template <class R> struct PoolPlanesForwardParams {
+template <class R>
+struct PoolPlanesForwardParams {
   PoolParams<R> pool;
-  i64 planes, planes_per_batch;
-  i64 inputs;          // in a plane
-  FastDivmod outputs;  // in a plane
-  i64 abreast;         // this many neighbouring planes have teams of their own
-  i64 log_team;        // the members of a team
-  i64 log_along;       // the members that share a row of the window, while the rest take other rows
+  i64 planes;
+  i64 planes_per_batch;  // A block holds one batch at a time.
+  i64 inputs;            // in a plane
+  FastDivmod outputs;    // in a plane
+  i64 abreast;           // this many neighbouring planes have teams of their own
+  i64 log_team;          // the members of a team
+  i64 log_along;         // the members that share a row of the window, while the rest take other rows
 };
 
 inline constexpr int planes_most_threads = 512;
 
 #ifdef __CUDACC__
-// One member's share of a window along one axis: `count` taps, whose places in the plane and in the window advance
-// by `stride` and `step`.
+// One member's share of a window along one axis: `count` taps, which lie `stride` elements apart in the
+// plane, and `step` positions apart in the window.
 struct PlaneWalk {
   int count, stride, step;
   int offset, position;  // those of the first tap
@@ -73,7 +76,8 @@ __device__ __forceinline__ auto reduce_planes(const typename R::Element* plane, 
 
 // R is the reduction: Max, MaxWithArgmax or Sum. A thread walks Planes planes at a time.
 template <class R, int Planes>
-__global__ void __launch_bounds__(planes_most_threads) pool_planes(const __grid_constant__ PoolPlanesForwardParams<R> p) {
+__global__ void __launch_bounds__(planes_most_threads)
+    pool_planes(const __grid_constant__ PoolPlanesForwardParams<R> p) {
   const Geometry& g = p.pool.geometry;
   const int inputs = int(p.inputs), outputs = int(p.outputs.value), abreast = int(p.abreast);
   const int members = 1 << p.log_team, log_along = int(p.log_along);
@@ -98,6 +102,7 @@ __global__ void __launch_bounds__(planes_most_threads) pool_planes(const __grid_
     const int planes = planes_from(first);
     auto* const results = stepped(p.pool.output + first * outputs, 1, own * outputs + output);
     auto* const argmax = has_argmax<R> ? stepped(p.pool.argmax + first * outputs, 1, own * outputs + output) : nullptr;
+    // Our planes are own, own + abreast, and so on. Those past the batch's end hold garbage, and are not written.
 #pragma unroll 1
     for (int done = 0; done < planes; done += Planes * abreast) {
       const auto* plane = staged + (done + own) * inputs + int(site.input);

@@ -24,13 +24,16 @@ namespace stride_by_stride {
 //   Packed   whether columns lie side by side in every tensor, so that a row needs only one address
 
 // One thread's tile: where its outputs start, and where the inputs under it start.
-template <class D, class H, class W> struct SmallTile {
+template <class D, class H, class W>
+struct SmallTile {
   Site<int> site;
   int front, top;  // the first input's depth and row, which are negative in the padding
   int left;        // the first input's column plus W::padding, so that it stays a multiple of Read
 
   __device__ __forceinline__ explicit SmallTile(const Site<int>& at)
-      : site(at), front(at.at[0] * D::advance - D::padding), top(at.at[1] * H::advance - H::padding),
+      : site(at),
+        front(at.at[0] * D::advance - D::padding),
+        top(at.at[1] * H::advance - H::padding),
         left(at.at[2] * W::advance) {}
 
   __device__ __forceinline__ int output_depth(int d) const { return site.at[0] * D::tile + d; }
@@ -55,7 +58,8 @@ template <class D, class H, class W> struct SmallTile {
 
 // A large window is slow to compile. Along an axis where the tile has one output, no register is picked by the
 // loop's counter, so part of the loop may stay a loop. A is the axis's Taps, and Work is the cost of one iteration.
-template <class A, int Work> inline constexpr int unrolled = A::tile > 1 ? A::span : maximum(256 / Work, 1);
+template <class A, int Work>
+inline constexpr int unrolled = A::tile > 1 ? A::span : maximum(256 / Work, 1);
 
 // Step 1: reduce every window of the tile. The result for output (d, h, w) is `.of[d].of[h].of[w]`.
 template <int Read, bool Packed, class R, class D, class H, class W>
@@ -76,11 +80,11 @@ __device__ __forceinline__ auto reduce_tile(const PoolParams<R>& p, const SmallT
   });
 }
 
-// Step 2: turn the reduction of output (d, h, w) into its value. Only an average uses the count of taps, and it works
-// that out only if it is Counted.
+// Step 2: turn the reduction of output (d, h, w) into its value. Counted says whether an average's divisor is the
+// window's own count of taps.
 template <bool Counted, class R, class D, class H, class W>
-__device__ __forceinline__ auto output_value(const Geometry& g, const SmallTile<D, H, W>& tile, const R& reduced,
-                                             int d, int h, int w) {
+__device__ __forceinline__ auto output_value(const Geometry& g, const SmallTile<D, H, W>& tile, const R& reduced, int d,
+                                             int h, int w) {
   using Real = acc_t<typename R::Element>;
   const int counted = D::counted(g.axes[0], tile.output_depth(d)) * H::counted(g.axes[1], tile.output_row(h)) *
                       W::counted(g.axes[2], tile.output_column(w));
@@ -104,10 +108,9 @@ __device__ __forceinline__ auto output_argmax(const Geometry& g, const SmallTile
   const int start = tile.cell(d * D::stride, h * H::stride, w * W::stride);
   const int first_inside = start + tile.cell(D::first_inside(tile.output_depth(d)), H::first_inside(tile.output_row(h)),
                                              W::first_inside(tile.output_column(w)));
-  const int origin = (tile.front + d * D::stride) * int(g.axes[0].weight) +
-                     (tile.top + h * H::stride) * int(g.axes[1].weight) +
-                     (tile.left + w * W::stride - W::padding) * int(g.axes[2].weight) +
-                     tile.site.channel * int(g.channels.weight);
+  const int origin =
+      (tile.front + d * D::stride) * int(g.axes[0].weight) + (tile.top + h * H::stride) * int(g.axes[1].weight) +
+      (tile.left + w * W::stride - W::padding) * int(g.axes[2].weight) + tile.site.channel * int(g.channels.weight);
   Vector<typename R::Argmax, R::vec> argmax;
 #pragma unroll
   for (int c = 0; c < R::vec; ++c)
@@ -125,7 +128,8 @@ __device__ __forceinline__ void write_rows(const PoolParams<R>& p, const SmallTi
   const int step = Packed ? 1 : int(width.output_stride), first_column = tile.output_column(0);
   i64 corner = multiply_add(tile.output_depth(0), int(depth.output_stride), tile.site.output);
   corner = multiply_add(first_column, step, multiply_add(tile.output_row(0), int(height.output_stride), corner));
-  const int layers = int(depth.outputs.value) - tile.output_depth(0), rows = int(height.outputs.value) - tile.output_row(0);
+  const int layers = int(depth.outputs.value) - tile.output_depth(0),
+            rows = int(height.outputs.value) - tile.output_row(0);
 #pragma unroll
   for (int row = 0; row < D::tile * H::tile; ++row) {
     const int d = row / H::tile, h = row % H::tile;
@@ -156,10 +160,13 @@ __device__ __forceinline__ void write_tile(const PoolParams<R>& p, const Tile& t
 // memory in turn. Told that a few blocks on a streaming multiprocessor are enough, it issues the loads together.
 // Four blocks leave a thread 128 registers, which hold a small tile's inputs, and two leave it all that it can have.
 template <class R, class D, class H, class W>
-inline constexpr int least_blocks = H::span > 16 ? 2 : D::span * H::span * W::span * ceil_div(int(sizeof(R)), 4) <= 128 ? 4 : 0;
+inline constexpr int least_blocks = H::span > 16                                                    ? 2
+                                    : D::span* H::span* W::span* ceil_div(int(sizeof(R)), 4) <= 128 ? 4
+                                                                                                    : 0;
 
 template <class R, class D, class H, class W, int Read, int Write, bool Packed>
-__global__ void __launch_bounds__(tile_threads, least_blocks<R, D, H, W>) pool_small(const __grid_constant__ PoolParams<R> p) {
+__global__ void __launch_bounds__(tile_threads, least_blocks<R, D, H, W>)
+    pool_small(const __grid_constant__ PoolParams<R> p) {
   for (u32 i = blockIdx.x * tile_threads + threadIdx.x; i < u32(p.geometry.count); i += gridDim.x * tile_threads) {
     const SmallTile<D, H, W> tile(p.geometry.template site<R::vec, !Packed>(int(i)));
     const auto reduced = reduce_tile<Read, Packed>(p, tile);

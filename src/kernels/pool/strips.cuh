@@ -2,11 +2,11 @@
 //
 // The reduction is separable. A team of threads takes a strip of the input, with one thread for each column. Each
 // thread first slides down its own column, along the depth and the height, straight from global memory. The team then
-// slides along the strip's rows in shared memory. So no thread loads a halo at its sides, and the loads and stores
-// are coalesced however the rows are aligned. A block holds several teams if the planes are narrow.
+// slides along the strip's rows in shared memory. So the threads share the halo at their sides, and their loads and
+// stores are coalesced however the rows are aligned. A block holds several teams if the planes are narrow.
 //
 // Limits: fixed windows that reach at most 64 elements along an axis. It keeps no argmax of 8-byte elements.
-// There are under 2^31 strips, and offsets within a strip fit an int.
+// A thread's column has at most 768 inputs. There are under 2^31 strips, and offsets within a strip fit an int.
 #ifndef STRIDE_BY_STRIDE_POOL_STRIPS_CUH
 #define STRIDE_BY_STRIDE_POOL_STRIPS_CUH
 
@@ -17,7 +17,8 @@
 namespace stride_by_stride {
 
 // A work item is one vector of channels of one strip. A team has columns * channels threads.
-template <class R> struct PoolStripsParams {
+template <class R>
+struct PoolStripsParams {
   PoolParams<R> pool;
   FastDivmod columns;
   FastDivmod channels;    // the vectors of channels in a strip
@@ -62,8 +63,10 @@ __global__ void __launch_bounds__(strips_most_threads, 2) pool_strips(const __gr
   // From its high digits to its low ones, a thread's number is (team, column, channel).
   int team = threadIdx.x;
   const int channel = p.channels.divmod(team), column = p.columns.divmod(team);
-  // Shared memory holds one layer after the slide along its rows, and then the same before that slide. Each has a line
-  // of columns for every team and channel. The second's lines have padding at both ends, and W::span columns follow.
+
+  // Shared memory holds one layer of the strips twice, as (team, channel, line): `after` the slide along the rows, and
+  // `before` it. A line of `before` has padding at both ends, so that no tap needs a bounds check. A piece that hangs
+  // over the strip's edge reads beyond its line, for outputs that are never written.
   Column* const after = shared_memory<Column>() + (team * channels + channel) * line;
   Column* const before = after + teams * channels * line + W::padding;
   if (team < teams) {
@@ -109,12 +112,14 @@ __global__ void __launch_bounds__(strips_most_threads, 2) pool_strips(const __gr
       target.at[0] = site.at[0] * D::tile + d, target.at[2] = first_output + column;
       if (has_work && column < outputs && target.at[0] < int(g.axes[0].outputs.value) &&
           is_below(target.at[2], g.axes[2].outputs)) {
+        // Positions count from the strip's first cell so far, and write_tile wants them from our tile's.
         const int origin = OutputTile::cell(d * D::stride, 0, start + column * W::stride);
         Several<Several<Several<R, 1>, H::tile>, 1> reduced;
 #pragma unroll
         for (int h = 0; h < H::tile; ++h) {
-          R& window = reduced.of[0].of[h].of[0] = from_keys<R>(after[column][h]);
+          R window = from_keys<R>(after[column][h]);
           window.shift(-origin);
+          reduced.of[0].of[h].of[0] = window;
         }
         write_tile<1, false>(p.pool, OutputTile(target), reduced);
       }

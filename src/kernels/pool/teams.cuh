@@ -15,7 +15,8 @@ namespace stride_by_stride {
 
 // A window's workers are its team's members in every block that splits it. They form a grid over the window:
 // 2^log_along of them share a row, and the rest take other rows. Every count is a power of two.
-template <class R> struct PoolTeamsParams {
+template <class R>
+struct PoolTeamsParams {
   PoolParams<R> pool;
   R* partials;            // (windows, splits), or null if no window is split
   i64 log_across;         // this many neighbouring threads take neighbouring channels, each in a team of its own
@@ -33,7 +34,8 @@ inline constexpr int along_rows = 0, down_columns = 1, whole_axis = 2;
 
 #ifdef __CUDACC__
 // Combines taps first, first + step, ... of a line into `reduced`, up to `end`. Tap t is at line[t * stride], and its
-// position in the window is position + t * position_step. Each load fetches Width neighbouring taps.
+// position in the window is position + t * position_step. Each load fetches Width neighbouring taps. Windows
+// hardly overlap, so these are streaming loads.
 template <int Width, class R, class T, class Index>
 __device__ __forceinline__ void reduce_line(R& reduced, const T* line, i64 stride, Index first, Index end, Index step,
                                             Index position, Index position_step) {
@@ -56,7 +58,8 @@ __device__ __forceinline__ void reduce_line(R& reduced, const T* line, i64 strid
 }
 
 // The taps of a window that one worker takes: every `columns`-th column of every `rows`-th row.
-template <class Index> struct WorkerShare {
+template <class Index>
+struct WorkerShare {
   Index column, columns;  // `column` counts from the first one that lies inside the input
   Index row, rows;        // `row` is a tap's number along the height
 };
@@ -119,7 +122,8 @@ __device__ __forceinline__ R reduce_share(const PoolTeamsParams<R>& p, const Sit
 
 // Step 2: a butterfly reduction. Threads that are `distance` apart swap and merge their results, and the distance
 // doubles up to `end`. They swap by shuffles within a warp, and through shared memory beyond it.
-template <class R> __device__ __forceinline__ void merge_team(R& reduced, int distance, int end) {
+template <class R>
+__device__ __forceinline__ void merge_team(R& reduced, int distance, int end) {
   for (; distance < end; distance *= 2) {
     if (distance < warp_size) {
       merge_lane(reduced, distance);
@@ -160,8 +164,10 @@ __global__ void __launch_bounds__(teams_threads) pool_teams(const __grid_constan
 
     // Step 3: the first member writes the result, or the partial result of this split.
     if (window >= g.count || member > 0) continue;
-    if (p.log_splits) p.partials[(window << p.log_splits) + split] = reduced;
-    else write_window(p.pool, site, reduced);
+    if (p.log_splits)
+      p.partials[(window << p.log_splits) + split] = reduced;
+    else
+      write_window(p.pool, site, reduced);
   }
 }
 #endif

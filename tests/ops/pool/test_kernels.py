@@ -130,7 +130,9 @@ def test_strips(kind, dtype, mode, shapes, lengths, leading, layout, data):
 def test_planes(kind, dtype, mode, data):
     """The input starts anywhere in a vector. Many short rows make several batches, and large windows teams."""
     many = Call(kind, (1, data.draw(st.integers(900, 1300))), (AdaptiveWindows(15, 4),))
-    large = Call(kind, (1, 5), (AdaptiveWindows(31, 2), AdaptiveWindows(data.draw(st.sampled_from([32, 95])), 3)))
+    large = Call(
+        kind, (1, 5), (AdaptiveWindows(31, 2), AdaptiveWindows(data.draw(st.sampled_from([32, 95])), 3))
+    )
     call = data.draw(st.sampled_from([many, large, *[any_call(data, kind)] * 4]))
     assume(torch.Size(axis.outputs for axis in call.windows).numel() <= 64)
     is_last = len(call.leading) > 1 and call.leading[1] <= 8 and data.draw(st.booleans())

@@ -15,7 +15,8 @@
 namespace stride_by_stride {
 
 // Where one work item lies. Each kernel decides what an item is: an output, an input, or a tile of them.
-template <class Index> struct Site {
+template <class Index>
+struct Site {
   Index at[3];                // its coordinates along depth, height and width, counted in items
   Index channel;              // its first channel
   i64 input, output, argmax;  // what its outer dims and its channel add to the offset in each tensor
@@ -27,8 +28,10 @@ struct Geometry {
   FastDivmod items[4];  // how many lie along depth, height, width and channels
   Strided<4, 3> outer;  // the outer dims, with the strides of the input, the output and the argmax
   Axis axes[3];
-  struct { i64 weight, input_stride, output_stride, argmax_stride; } channels;
-  i64 divisor;  // an average's divisor, or 0 to count each window's taps
+  struct {
+    i64 weight, input_stride, output_stride, argmax_stride;
+  } channels;
+  i64 divisor;  // an average's divisor, or 0 if each window must count its own taps
 
 #ifdef __CUDACC__
   // Locates work item number `flat`. An item spans Vec channels. A kernel that has no channels dim may say so.
@@ -67,7 +70,8 @@ struct Geometry {
   }
 
   // Decodes the argmax of the output at `site`, and returns the offset of the input that it names.
-  template <class Argmax> __device__ __forceinline__ i64 winner(const Site<i64>& site, const Argmax* argmax) const {
+  template <class Argmax>
+  __device__ __forceinline__ i64 winner(const Site<i64>& site, const Argmax* argmax) const {
     constexpr bool is_tap = sizeof(Argmax) == 1;
     i64 rest = argmax[site.argmax + argmax_offset(site.at[0], site.at[1], site.at[2])], offset = site.input;
 #pragma unroll

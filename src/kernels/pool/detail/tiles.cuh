@@ -1,4 +1,4 @@
-// What the two small-window kernels share: a window known to the compiler, and a row held in registers.
+// What the kernels with compiled-in windows share: such a window, and a row of global memory held in registers.
 // Every loop that indexes registers is unrolled, so the index is a constant and no array ever reaches memory.
 #ifndef STRIDE_BY_STRIDE_POOL_DETAIL_TILES_CUH
 #define STRIDE_BY_STRIDE_POOL_DETAIL_TILES_CUH
@@ -13,7 +13,8 @@ inline constexpr int tile_threads = 128;
 
 #ifdef __CUDACC__
 // The window of one axis, with torch's arguments. A thread's tile has Tile neighbouring outputs along the axis.
-template <int Kernel, int Stride, int Padding, int Dilation, int Tile> struct Taps {
+template <int Kernel, int Stride, int Padding, int Dilation, int Tile>
+struct Taps {
   static constexpr int kernel = Kernel, stride = Stride, padding = Padding, dilation = Dilation, tile = Tile;
   static constexpr int reach = (Kernel - 1) * Dilation + 1;  // the inputs from a window's first tap to its last
   static constexpr int advance = Tile * Stride;              // the inputs from one tile to the next
@@ -41,7 +42,8 @@ template <int Kernel, int Stride, int Padding, int Dilation, int Tile> struct Ta
 };
 
 // The same window as the Taps A, with another tile.
-template <class A, int Tile> using Retiled = Taps<A::kernel, A::stride, A::padding, A::dilation, Tile>;
+template <class A, int Tile>
+using Retiled = Taps<A::kernel, A::stride, A::padding, A::dilation, Tile>;
 
 // Whether 0 <= coordinate < size, in one comparison.
 __device__ __forceinline__ bool is_below(int coordinate, const FastDivmod& size) {
@@ -49,13 +51,15 @@ __device__ __forceinline__ bool is_below(int coordinate, const FastDivmod& size)
 }
 
 // Returns the address of a column. Columns that move in vectors lie side by side.
-template <int Width, class T> __device__ __forceinline__ T* at_column(T* row, int column, int stride) {
+template <int Width, class T>
+__device__ __forceinline__ T* at_column(T* row, int column, int stride) {
   return Width > 1 ? row + column : stepped(row, column, stride);
 }
 
 // Part of a row in registers: the columns from origin - Before to origin + After - 1, each with Vec channels of type
 // T. One load fetches Width columns, and either Vec or Width is 1. Columns outside the row hold `fill`.
-template <class T, int Vec, int Width, int Before, int After> struct RegisterRow {
+template <class T, int Vec, int Width, int Before, int After>
+struct RegisterRow {
   static constexpr int lead = ceil_div(Before, Width), count = lead + ceil_div(After, Width);
   Words<T, Vec * Width> chunks[count];
 
@@ -67,7 +71,8 @@ template <class T, int Vec, int Width, int Before, int After> struct RegisterRow
       const int column = (i - lead) * Width;
       chunks[i] = bit_cast<Words<T, Vec * Width>>(splat<Vec * Width>(fill));
       const T* const address = at_column<Width>(at_origin, column, stride);
-      if (exists && is_below(origin + column, size)) chunks[i] = *reinterpret_cast<const Words<T, Vec * Width>*>(address);
+      if (exists && is_below(origin + column, size))
+        chunks[i] = *reinterpret_cast<const Words<T, Vec * Width>*>(address);
     }
   }
   __device__ __forceinline__ Vector<T, Vec> operator[](int column) const {

@@ -1,4 +1,4 @@
-// Chosen when: it fits, and the window is over 16 taps wide, or too large for pool_small's tile.
+// Chosen when: it fits, and the window has 31 taps or more on each side, or pool_strips cannot take it.
 // Example: max_pool2d --shape 2,3,200,300 --kernel-size 31 --stride 1 --padding 15
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_BOX_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_BOX_H

@@ -1,5 +1,5 @@
-// Chosen when: no other pooling kernel suits, as for adaptive windows of under 48 taps.
-// Example: adaptive_max_pool2d --shape 4,8,13,17 --output-size 5
+// Chosen when: no other pooling kernel suits, as for adaptive windows of under 48 taps in channels-last.
+// Example: adaptive_max_pool2d --shape 4,8,13,17 --output-size 5 --layout channels_last
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_GENERAL_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_GENERAL_H
 

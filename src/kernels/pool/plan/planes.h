@@ -1,5 +1,5 @@
-// Chosen when: no kernel for fixed windows suits, the input is not channels-last, and a plane has at most 40 KB and
-// 512 outputs. A window that is the whole plane comes here only if that is under 1 KB and not whole vectors.
+// Chosen when: no kernel for fixed windows suits, the input is not channels-last, and a window's rows are under 1 KB.
+// A window that is the whole plane stays with pool_teams if that can read it in whole vectors.
 // Example: adaptive_max_pool2d --shape 4,8,13,17 --output-size 5
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_PLANES_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_PLANES_H
@@ -35,17 +35,19 @@ struct PoolPlanes {
   }
 
   static bool fits(const PoolProblem& p) {
-    const Plane one = plane(p);
     // The kernel computes in ints, and a window may reach far into the padding of a small plane.
-    for (int a = 0; a < 3; ++a)
-      if (p.axis(a).is_pooled() && p.axis(a).extent() > largest_int / (warp_size * std::max<i64>(p.axis(a).strides[PoolProblem::Input], 1))) return false;
+    for (int a = 0; a < 3; ++a) {
+      const PoolDim& dim = p.axis(a);
+      const double unit = double(std::max<i64>({dim.strides[PoolProblem::Input], dim.weight, 1}));
+      if (double(dim.extent()) * (dim.is_pooled() ? warp_size * unit : 1) > double(largest_int)) return false;
+    }
+    const Plane one = plane(p);
     return has_no_gaps(p) && one.inputs <= most_bytes / p.dtype.bytes && one.outputs <= planes_most_threads;
   }
-  // With channels, or with whole planes of whole vectors, pool_teams coalesces its loads without shared memory.
+  // With channels, long rows or planes of whole vectors, pool_teams coalesces its loads without shared memory.
   static bool suits(const PoolProblem& p) {
-    const Plane one = plane(p);
-    const i64 bytes = one.inputs * p.dtype.bytes;
-    return !p.has_channels() && (one.outputs > 1 || (bytes < 1024 && bytes % vector_bytes));
+    const i64 row_bytes = p.axis(2).most_taps() * p.dtype.bytes;
+    return !p.has_channels() && row_bytes < 1024 && (plane(p).outputs > 1 || row_bytes % vector_bytes);
   }
 
   static Kernel kernel(const PoolProblem& p, i64 together) {
@@ -59,17 +61,21 @@ struct PoolPlanes {
     i64 members() const { return along * down; }
   };
 
-  // A long row of taps spreads the cost of starting it, so members take other rows first. But rows that are a multiple
-  // of 32 bytes long start in few banks, and then they share a row first.
+  // Starting a row has a cost, so members share only a long one, and otherwise take other rows. But if the plane's
+  // rows are a multiple of 32 bytes long, they start in the same few banks, and then members share any row.
   static Team team(const PoolProblem& p, i64 windows) {
     const i64 rows = p.axis(1).most_taps(), columns = p.axis(2).most_taps();
     const i64 long_row = p.axis(2).length * p.dtype.bytes % 32 ? 12 : 2;
     Team found;
     while (found.members() < warp_size && windows * found.members() < fewest_threads) {
-      if (columns >= long_row * found.along) found.along *= 2;
-      else if (rows >= 2 * found.down) found.down *= 2;
-      else if (columns >= 4 * found.along) found.along *= 2;
-      else break;
+      if (columns >= long_row * found.along)
+        found.along *= 2;
+      else if (rows >= 2 * found.down)
+        found.down *= 2;
+      else if (columns >= 4 * found.along)
+        found.along *= 2;
+      else
+        break;
     }
     return found;
   }

@@ -1,6 +1,6 @@
 // Chosen when: the window is fixed, is not the whole input, and is at most 16 taps wide. That limit doubles for a
-// window of one row, and again for one that is at most four strides wide.
-// Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1
+// window of one row, and again for one that is at most four strides wide. pool_strips takes the larger overlapping
+// ones. Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 

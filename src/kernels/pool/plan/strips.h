@@ -73,17 +73,18 @@ struct Strips {
 
 struct PoolStrips : TiledMethod<PoolStrips> {
   static constexpr const char* name = "pool_strips";
+  static constexpr i64 fewest_taps = 25;
+  static constexpr i64 most_taps_in_registers = 49;  // Up to this size, pool_small may be faster.
+  static constexpr i64 narrowest_plane = 12;         // A narrower one has too few columns to pay for the barriers.
   static constexpr i64 tallest = 16;
   static constexpr i64 most_under_a_column = 768;  // All these loads are unrolled, which takes the compiler seconds.
-
-  static constexpr i64 fewest_taps = 25, most_taps_in_registers = 49, narrowest_plane = 12;
 
   static i64 taps(const PoolProblem& p) { return p.axis(0).kernel * p.axis(1).kernel * p.axis(2).kernel; }
   static bool window_suits(const PoolProblem& p) {
     return sharing(p.axis(1)) > 1 && sharing(p.axis(2)) > 1 && taps(p) >= fewest_taps;
   }
 
-  // pool_small shares a halo among the vectors that it loads, and compares two 16-bit floats in one instruction.
+  // pool_small reloads the halo at its sides, but cheaply if it loads vectors. It also compares 16-bit floats in pairs.
   static bool is_faster_in_registers(const PoolProblem& p) {
     if (!PoolSmall::window_suits(p) || !PoolSmall::fits(p)) return false;
     const int width = p.has_channels() ? p.vec() : p.vector_width(2, {PoolProblem::Input});
@@ -93,6 +94,7 @@ struct PoolStrips : TiledMethod<PoolStrips> {
     return in_pairs && !p.has_channels() && !p.axis(0).is_pooled();
   }
 
+  // Channels that do not divide evenly leave a strip too few for coalesced loads. pool_box may have taller pieces.
   static bool suits(const PoolProblem& p) {
     if (!TiledMethod::suits(p) || is_faster_in_registers(p)) return false;
     const Tile chosen = *best_tile(p);
@@ -123,6 +125,7 @@ struct PoolStrips : TiledMethod<PoolStrips> {
                         under_a_column(rows) > most_under_a_column / 2 || overhangs(height, rows)))
       rows /= 2;
     if (under_a_column(rows) > most_under_a_column) return {};
+    // A cell of the strip must fit in a key.
     static_assert(most_under_a_column * longest_reach + strips_most_threads <= last_key_position);
     return Tile{{layers, rows, ceil_div(rows, width.stride)}, vec, 1, 1, false};
   }

@@ -1,4 +1,5 @@
-// Chosen when: a window has 48 taps or more, or a row of 16, and no kernel for overlapping windows suits.
+// Chosen when: a window has 48 taps or more, or a row of 16, and no kernel for overlapping windows or for small
+// planes suits.
 // Example: adaptive_avg_pool2d --shape 8,64,28,28 --output-size 1
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_TEAMS_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_TEAMS_H
@@ -14,7 +15,7 @@ struct PoolTeams : Anywhere {
   static constexpr i64 threads = teams_threads, loads = teams_loads_in_flight, warp = warp_size;
   static constexpr i64 fewest_taps = 48, shortest_row = 16;
   static constexpr i64 fewest_bytes_across = 64;  // Narrower loads would waste the memory's bandwidth.
-  static constexpr i64 busy_threads = 512;  // This many on each streaming multiprocessor keep the memory busy.
+  static constexpr i64 busy_threads = 512;        // This many on each streaming multiprocessor keep the memory busy.
 
   static bool suits(const PoolProblem& p) {
     return p.taps() >= fewest_taps || (!p.has_channels() && p.axis(2).most_taps() >= shortest_row);

@@ -1,5 +1,5 @@
-// What the plans of pool_small and pool_small_backward share. Their window and their tile are template arguments,
-// so an export cannot hold every variant. It holds four for each window, and a call takes the best that is there.
+// What the plans of pool_small, pool_strips and pool_small_backward share. Their window and their tile are template
+// arguments, so an export cannot hold every variant. It holds up to four for each window, and a call takes the best.
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_TILES_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_TILES_H
 
@@ -52,7 +52,8 @@ inline Spelling spell_taps(const PoolProblem& p, const Tile& tile, int a) {
 //   tile(p, access)   the tile for an access, or none if the window is too large
 //   items(p, tile)    the number of tiles along each axis
 //   kernel(p, tile), params(p, items) and window_suits(p)
-template <class Own> struct TiledMethod {
+template <class Own>
+struct TiledMethod {
   static constexpr i64 longest_reach = 64;
 
   static bool fits(const PoolProblem& p) { return best_tile(p).has_value(); }
