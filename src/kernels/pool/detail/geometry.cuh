@@ -15,7 +15,8 @@
 namespace stride_by_stride {
 
 // Where one work item lies. Each kernel decides what an item is: an output, an input, or a tile of them.
-template <class Index> struct Site {
+template <class Index>
+struct Site {
   Index at[3];                // its coordinates along depth, height and width, counted in items
   Index channel;              // its first channel
   i64 input, output, argmax;  // what its outer dims and its channel add to the offset in each tensor
@@ -27,20 +28,29 @@ struct Geometry {
   FastDivmod items[4];  // how many lie along depth, height, width and channels
   Strided<4, 3> outer;  // the outer dims, with the strides of the input, the output and the argmax
   Axis axes[3];
-  struct { i64 weight, input_stride, output_stride, argmax_stride; } channels;
-  i64 divisor;  // an average's divisor, or 0 to count each window's taps
+  struct {
+    i64 weight, input_stride, output_stride, argmax_stride;
+  } channels;
+  i64 divisor;  // an average's divisor, or 0 if each window must count its own taps
 
 #ifdef __CUDACC__
-  // Locates work item number `flat`. An item spans Vec channels.
-  template <int Vec, class Index> __device__ __forceinline__ Site<Index> site(Index flat) const {
+  // Locates work item number `flat`. An item spans Vec channels. A kernel that has no channels dim may say so.
+  template <int Vec, bool HasChannels = true, class Index>
+  __device__ __forceinline__ Site<Index> site(Index flat) const {
     Site<Index> site;
-    site.channel = items[3].divmod(flat) * Vec;
+    site.channel = HasChannels ? items[3].divmod(flat) * Vec : 0;
 #pragma unroll
     for (int axis = 2; axis >= 0; --axis) site.at[axis] = items[axis].divmod(flat);
-    const Offsets<3> plane = outer.offsets(flat);
-    site.input = plane.of[0] + site.channel * channels.input_stride;
-    site.output = plane.of[1] + site.channel * channels.output_stride;
-    site.argmax = plane.of[2] + site.channel * channels.argmax_stride;
+    site.input = site.channel * channels.input_stride;
+    site.output = site.channel * channels.output_stride;
+    site.argmax = site.channel * channels.argmax_stride;
+    // Most calls have no outer dim, or one. Unrolled, this loop would have every thread fetch the sizes of all four.
+#pragma unroll 1
+    for (int dim = 0; dim < int(outer.rank); ++dim) {
+      const auto& [size, strides] = outer.dims[dim];
+      const Index index = size.divmod(flat);
+      site.input += index * strides[0], site.output += index * strides[1], site.argmax += index * strides[2];
+    }
     return site;
   }
 
@@ -60,7 +70,8 @@ struct Geometry {
   }
 
   // Decodes the argmax of the output at `site`, and returns the offset of the input that it names.
-  template <class Argmax> __device__ __forceinline__ i64 winner(const Site<i64>& site, const Argmax* argmax) const {
+  template <class Argmax>
+  __device__ __forceinline__ i64 winner(const Site<i64>& site, const Argmax* argmax) const {
     constexpr bool is_tap = sizeof(Argmax) == 1;
     i64 rest = argmax[site.argmax + argmax_offset(site.at[0], site.at[1], site.at[2])], offset = site.input;
 #pragma unroll

@@ -1,9 +1,10 @@
-// What the two small-window kernels share: a window known to the compiler, and a row held in registers.
+// What the kernels with compiled-in windows share: such a window, and a row of global memory held in registers.
 // Every loop that indexes registers is unrolled, so the index is a constant and no array ever reaches memory.
 #ifndef STRIDE_BY_STRIDE_POOL_DETAIL_TILES_CUH
 #define STRIDE_BY_STRIDE_POOL_DETAIL_TILES_CUH
 
 #include "../../common/vector.cuh"
+#include "addresses.cuh"
 #include "windows.cuh"
 
 namespace stride_by_stride {
@@ -12,7 +13,8 @@ inline constexpr int tile_threads = 128;
 
 #ifdef __CUDACC__
 // The window of one axis, with torch's arguments. A thread's tile has Tile neighbouring outputs along the axis.
-template <int Kernel, int Stride, int Padding, int Dilation, int Tile> struct Taps {
+template <int Kernel, int Stride, int Padding, int Dilation, int Tile>
+struct Taps {
   static constexpr int kernel = Kernel, stride = Stride, padding = Padding, dilation = Dilation, tile = Tile;
   static constexpr int reach = (Kernel - 1) * Dilation + 1;  // the inputs from a window's first tap to its last
   static constexpr int advance = Tile * Stride;              // the inputs from one tile to the next
@@ -21,6 +23,11 @@ template <int Kernel, int Stride, int Padding, int Dilation, int Tile> struct Ta
   // Whether a window has a tap this far from its start.
   static __device__ constexpr bool has_tap(int distance) {
     return distance >= 0 && distance < reach && distance % Dilation == 0;
+  }
+  // Whether the j-th input under a tile is inside the input, when inputs `first` to `end - 1` are. Only the first
+  // few can lie in the left padding, so most take one comparison with a constant.
+  static __device__ __forceinline__ bool is_inside(int j, int first, int end) {
+    return (j >= Padding || j >= first) && j < end;
   }
   // How far the first tap inside the input lies from the window's start.
   static __device__ __forceinline__ int first_inside(int output) {
@@ -34,14 +41,25 @@ template <int Kernel, int Stride, int Padding, int Dilation, int Tile> struct Ta
   }
 };
 
+// The same window as the Taps A, with another tile.
+template <class A, int Tile>
+using Retiled = Taps<A::kernel, A::stride, A::padding, A::dilation, Tile>;
+
 // Whether 0 <= coordinate < size, in one comparison.
 __device__ __forceinline__ bool is_below(int coordinate, const FastDivmod& size) {
   return u32(coordinate) < u32(size.value);
 }
 
+// Returns the address of a column. Columns that move in vectors lie side by side.
+template <int Width, class T>
+__device__ __forceinline__ T* at_column(T* row, int column, int stride) {
+  return Width > 1 ? row + column : stepped(row, column, stride);
+}
+
 // Part of a row in registers: the columns from origin - Before to origin + After - 1, each with Vec channels of type
 // T. One load fetches Width columns, and either Vec or Width is 1. Columns outside the row hold `fill`.
-template <class T, int Vec, int Width, int Before, int After> struct RegisterRow {
+template <class T, int Vec, int Width, int Before, int After>
+struct RegisterRow {
   static constexpr int lead = ceil_div(Before, Width), count = lead + ceil_div(After, Width);
   Words<T, Vec * Width> chunks[count];
 
@@ -52,8 +70,9 @@ template <class T, int Vec, int Width, int Before, int After> struct RegisterRow
     for (int i = 0; i < count; ++i) {
       const int column = (i - lead) * Width;
       chunks[i] = bit_cast<Words<T, Vec * Width>>(splat<Vec * Width>(fill));
+      const T* const address = at_column<Width>(at_origin, column, stride);
       if (exists && is_below(origin + column, size))
-        chunks[i] = *reinterpret_cast<const Words<T, Vec * Width>*>(at_origin + column * (Width > 1 ? 1 : stride));
+        chunks[i] = *reinterpret_cast<const Words<T, Vec * Width>*>(address);
     }
   }
   __device__ __forceinline__ Vector<T, Vec> operator[](int column) const {
@@ -71,8 +90,8 @@ __device__ __forceinline__ void write_row(T* at_origin, int stride, int origin, 
     Vector<Vector<T, Vec>, Width> chunk;
 #pragma unroll
     for (int i = 0; i < Width; ++i) chunk[i] = columns[first + i];
-    if (is_below(origin + first, size))
-      store(at_origin + first * (Width > 1 ? 1 : stride), bit_cast<Vector<T, Vec * Width>>(chunk));
+    T* const address = at_column<Width>(at_origin, first, stride);
+    if (is_below(origin + first, size)) store(address, bit_cast<Vector<T, Vec * Width>>(chunk));
   }
 }
 #endif

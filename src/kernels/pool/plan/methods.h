@@ -5,15 +5,16 @@
 #include "box.h"
 #include "general.h"
 #include "long.h"
+#include "planes.h"
 #include "pyramid.h"
 #include "small.h"
-#include "spaced.h"
+#include "strips.h"
 #include "teams.h"
 
 namespace stride_by_stride::plans {
 
 inline const Methods<PoolProblem> pool_methods =
-    methods<PoolProblem, PoolSpaced, PoolSmall, PoolLong, PoolBox, PoolPyramid, PoolTeams, PoolGeneral>();
+    methods<PoolProblem, PoolStrips, PoolSmall, PoolLong, PoolBox, PoolPyramid, PoolPlanes, PoolTeams, PoolGeneral>();
 
 }  // namespace stride_by_stride::plans
 #endif

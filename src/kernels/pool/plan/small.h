@@ -1,6 +1,6 @@
 // Chosen when: the window is fixed, is not the whole input, and is at most 16 taps wide. That limit doubles for a
-// window of one row, and again for one that is at most four strides wide.
-// Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1
+// window of one row, and again for one that is at most four strides wide. pool_strips takes the larger overlapping
+// ones. Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 
@@ -45,16 +45,20 @@ struct PoolSmall : TiledMethod<PoolSmall> {
   static Tile fastest_tile(const PoolProblem& p, const Access& access) {
     const PoolDim &depth = p.axis(0), &height = p.axis(1), &width = p.axis(2);
     int vec = access.vec;
-    const i64 read = access.input_width;
+    i64 read = access.input_width;
     i64 columns;
     if (access.along_channels) {
       // With so little to compute, storing 64 bytes of indices from each thread would be the main cost.
       if (p.argmax_bytes == 8 && sharing(width) <= 2) vec = std::min(vec, 4);
       columns = width.dilation > 1 ? 1 : ceil_div(sharing(width), 2);
     } else {
+      // The indices outweigh the input here, and those of two columns are all that one store can write.
+      if (p.argmax_bytes == 8 && width.stride == 1 && width.kernel <= knob("RD", 3)) read = std::min<i64>(read, 2);
       // Each tile must start on a whole vector of the input.
       const i64 shared = width.kernel >= 16 * width.stride && read > 1 ? 8 : sharing(width) / 2;
       columns = std::max(read / std::gcd(read, width.stride), shared);
+      // Without vectors, each of several columns would store its byte of the argmax on its own, to parts of sectors.
+      if (p.argmax_bytes == 1 && read == 1 && width.kernel <= 3 && knob("C1", 1)) columns = 1;
       // Fewer columns would store the argmax only four bytes at a time.
       if (p.argmax_bytes == 1 && width.stride == 2 && p.dtype.bytes == 2) columns = std::max(columns, read);
     }

@@ -1,4 +1,5 @@
-// Chosen when: a window has 48 taps or more, or a row of 16, and no kernel for overlapping windows suits.
+// Chosen when: a window has 48 taps or more, or a row of 16, and no kernel for overlapping windows or for small
+// planes suits.
 // Example: adaptive_avg_pool2d --shape 8,64,28,28 --output-size 1
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_TEAMS_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_TEAMS_H
@@ -13,7 +14,8 @@ struct PoolTeams : Anywhere {
   static constexpr const char* walks[] = {"along_rows", "down_columns", "whole_axis"};
   static constexpr i64 threads = teams_threads, loads = teams_loads_in_flight, warp = warp_size;
   static constexpr i64 fewest_taps = 48, shortest_row = 16;
-  static constexpr i64 busy_threads = 512;  // This many on each streaming multiprocessor keep the memory busy.
+  static constexpr i64 fewest_bytes_across = 64;  // Narrower loads would waste the memory's bandwidth.
+  static constexpr i64 busy_threads = 512;        // This many on each streaming multiprocessor keep the memory busy.
 
   static bool suits(const PoolProblem& p) {
     return p.taps() >= fewest_taps || (!p.has_channels() && p.axis(2).most_taps() >= shortest_row);
@@ -55,13 +57,21 @@ struct PoolTeams : Anywhere {
     const char* const index = p.index();
     const Items items = p.output_items(vec);
     const Sharing shared = sharing(p, vec);
-    const i64 windows = p.total(items), across = next_power_of_two(std::min(items[3], warp));
+    const i64 windows = p.total(items);
+    i64 across = next_power_of_two(std::min(items[3], warp));
 
     // A row is shared so that a warp's loads are coalesced. More workers join only to fill the GPU.
     // A whole row costs so little to set up that several short waves beat one long one.
     const i64 waves = shared.walk == whole_axis && !p.has_channels() ? 8 : 1;
     i64 workers = std::min(shared.along, warp / across);
     while (workers < shared.most && windows * workers < waves * busy_threads * p.target.multiprocessors) workers *= 2;
+
+    // A split takes a second launch. It is cheaper to give a block fewer channels, or even to do with half the workers.
+    const i64 largest_team = threads / std::min<i64>(across, fewest_bytes_across / (vec * p.dtype.bytes));
+    if (workers <= 2 * largest_team && p.has_channels()) {
+      workers = std::min(workers, largest_team);
+      across = std::min(across, threads / workers);
+    }
     const i64 team = std::min(workers, threads / across), splits = workers / team;
 
     const i64 bytes = p.reduction_bytes(vec, index);
