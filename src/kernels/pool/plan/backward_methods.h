@@ -2,9 +2,11 @@
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_BACKWARD_METHODS_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_BACKWARD_METHODS_H
 
+#include "box_backward.h"
 #include "general_backward.h"
 #include "planes_backward.h"
 #include "pyramid_backward.h"
+#include "runs_backward.h"
 #include "scatter_backward.h"
 #include "small_backward.h"
 #include "take.h"
@@ -13,7 +15,7 @@
 namespace stride_by_stride::plans {
 
 inline const Methods<PoolProblem> pool_backward_methods =
-    methods<PoolProblem, PoolWholeBackward, PoolSmallBackward, PoolPyramidBackward, PoolScatterBackward,
+    methods<PoolProblem, PoolWholeBackward, PoolSmallBackward, PoolRunsBackward, PoolBoxBackward, PoolPyramidBackward, PoolScatterBackward,
             PoolPlanesBackward, PoolGeneralBackward>();
 
 inline const Methods<PoolProblem> pool_take_methods = methods<PoolProblem, PoolTake>();

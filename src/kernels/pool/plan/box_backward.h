@@ -1,0 +1,112 @@
+// Chosen when: the op is an average.
+// Example: avg_pool2d --shape 2,3,100,150 --kernel-size 15 --stride 1 --padding 7 --backward
+#ifndef STRIDE_BY_STRIDE_POOL_PLAN_BOX_BACKWARD_H
+#define STRIDE_BY_STRIDE_POOL_PLAN_BOX_BACKWARD_H
+
+#include "../box_backward.cuh"
+#include "shared_tile.h"
+
+namespace stride_by_stride::plans {
+
+struct PoolBoxBackward {
+  static constexpr const char* name = "pool_box_backward";
+  static constexpr double most_cost = 8;
+
+  static i64 shortest_window(const PoolDim& dim) { return dim.kernel ? dim.kernel : ceil_div(dim.length, dim.outputs); }
+  static i64 piece(const PoolDim& dim) {
+    for (const int length : box_pieces)
+      if (dim.is_pooled() && length - 1 <= shortest_window(dim)) return length;
+    return 0;
+  }
+  static i64 groups(const PoolDim& dim, i64 windows) {
+    return dim.most_covering() >= 4 * box_group ? windows / box_group : 0;
+  }
+
+  // Returns the slots of the two buffers between which the passes go back and forth, and those of the groups.
+  static std::array<i64, 3> buffers(const Tiling& tiling) {
+    Items sizes = tiling.outputs();
+    std::array<i64, 3> slots = {slots_for(volume(sizes)), 0, 0};
+    for (int a = 0, to = 1; a < 3; ++a) {
+      const PoolDim& dim = tiling.p->axis(a);
+      if (!dim.is_pooled()) continue;
+      slots[2] = std::max(slots[2], volume(sizes) / sizes[a] * groups(dim, sizes[a]));
+      sizes[a] = tiling.inputs[a];
+      slots[to] = std::max(slots[to], slots_for(volume(sizes)));
+      to = 1 - to;
+    }
+    return slots;
+  }
+  static i64 shared_bytes(const Tiling& tiling) {
+    const auto [first, other, grouped] = buffers(tiling);
+    return (first + other + grouped) * tiling.p->dtype.accumulator_bytes();
+  }
+  static Tiling tiling(const PoolProblem& p) {
+    return Tiling::choose(p, shared_bytes, [](const Tiling&) { return false; });
+  }
+
+  static bool fits(const PoolProblem& p) {
+    if (!p.averages || !Tiling::coordinates_fit(p)) return false;
+    for (int a = 0; a < 3; ++a)
+      if (p.axis(a).is_pooled() && !piece(p.axis(a))) return false;
+    const Tiling found = tiling(p);
+    return shared_bytes(found) <= p.target.shared_bytes && found.fits_in_ints();
+  }
+  static bool suits(const PoolProblem& p) { return tiling(p).cost() <= most_cost; }
+
+  static Kernel kernel(const PoolProblem& p) { return {"pool/box_backward.cuh", spell(name, p.dtype.name)}; }
+  static Kernels variants(const PoolProblem& p) { return p.averages ? Kernels{kernel(p)} : Kernels{}; }
+
+  // Returns 1 over the divisor if no window is cut short by the edge of what an average counts, or else 0.
+  static double common_fraction(const PoolProblem& p) {
+    if (p.averaging.divisor) return 1 / double(p.averaging.divisor);
+    double taps = 1;
+    for (int a = 0; a < 3; ++a) {
+      const PoolDim& dim = p.axis(a);
+      const bool hangs_over = (dim.outputs - 1) * dim.stride + dim.kernel > dim.length + 2 * dim.padding;
+      if (!dim.kernel || hangs_over || (dim.padding && !p.averaging.count_include_pad)) return 0;
+      taps *= double(dim.kernel);
+    }
+    return 1 / taps;
+  }
+
+  // Whether the outputs that cover a tile lie side by side, in the order of the tile's dims.
+  static bool is_one_span(const Tiling& tiling) {
+    const Items sizes = tiling.outputs();
+    i64 span = 1;
+    for (int a = 3; a >= 0; --a) {
+      if (sizes[a] > 1 && tiling.stride(a, PoolProblem::Output) != span) return false;
+      span *= sizes[a];
+      if (tiling.tiles()[a] > 1) break;
+    }
+    return span == volume(sizes);
+  }
+
+  // `sizes` are those of the buffer before the pass.
+  static BoxPass pass(const Tiling& tiling, const Items& sizes, int a, i64 threads) {
+    const PoolDim& dim = tiling.p->axis(a);
+    if (!dim.is_pooled()) return {};
+    i64 lines = 1, inner = 1;
+    for (int other = 0; other < 4; ++other)
+      if (other != a) (other < a ? lines : inner) *= sizes[other];
+    u32 every_stride = 0;
+    for (i64 bit = 0; bit < 32; bit += dim.stride) every_stride |= 1u << bit;
+    const i64 pieces = ceil_div(tiling.inputs[a], piece(dim));
+    const i64 teams = std::clamp<i64>(threads / (pieces * inner), 1, lines);
+    return {int(piece(dim)), int(lines),         int(sizes[a]),       int(tiling.inputs[a]), int(teams),
+            every_stride, inner * tiling.p->dtype.accumulator_bytes(), fast_divmod(inner), fast_divmod(pieces), fast_divmod(groups(dim, sizes[a]))};
+  }
+
+  static void plan(const PoolProblem& p, Plan& plan) {
+    const Tiling found = tiling(p);
+    const i64 threads = std::clamp<i64>(round_up(shared_bytes(found) / p.dtype.accumulator_bytes() / knob("K_PER", 48), warp_size), 64, shared_tile_most_threads);
+    const auto [first, other, grouped] = buffers(found);
+    Items sizes = found.outputs();
+    PoolBoxBackwardParams<Any> params = {found.params<NoArgmax>(found.inputs), found.walk(PoolProblem::Output, sizes, sizes), {},
+                                         int(first), int(first + other), common_fraction(p) && is_one_span(found), common_fraction(p)};
+    for (int a = 0; a < 3; sizes[a] = found.inputs[a], ++a) params.passes[a] = pass(found, sizes, a, threads);
+    plan.launch(kernel(p), params.pool.count, threads, shared_bytes(found), params);
+  }
+};
+
+}  // namespace stride_by_stride::plans
+#endif

@@ -1,0 +1,69 @@
+"""The backward kernels that keep a tile in shared memory, against the plain reference."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import pyops
+from pyops.geometry import AdaptiveWindows, FixedWindows
+from pyops.ops.choice import preferring
+from pyops.ops.pool import reference
+from pyops.runtime.launch import Limits
+from tests.support import emulations, launching
+from tests.support.pooling import Call, assert_same_sums, calls, check
+
+F16, F32 = torch.float16, torch.float32
+TRAININGS = [("max", F16, "train"), ("max", F32, "train with indices"), ("avg", F32, "train")]
+METHODS = {"max": "pool_runs_backward", "avg": "pool_box_backward"}
+
+
+def check_training(data, call, dtype, mode, emulation):
+    with preferring(METHODS[call.kind]), launching(METHODS[call.kind], emulation=emulation):
+        check(data, call, dtype, mode)
+
+
+def is_within_limits(call):
+    last = call.windows[-1]
+    if isinstance(last, AdaptiveWindows):
+        if call.kind == "max":
+            return last.outputs != last.length > 1
+        return all(axis.outputs <= axis.length for axis in call.windows)
+    if call.kind == "max":
+        return last.kernel > 1 and last.dilation == 1
+    return all(axis.kernel > 1 or axis.stride == 1 for axis in call.windows)
+
+
+@pytest.mark.parametrize(("kind", "dtype", "mode"), TRAININGS, ids=str)
+@settings(max_examples=100)
+@given(data=st.data())
+def test_any_small_call_in_tiles_that_are_cut_along_any_dim(kind, dtype, mode, data):
+    call = data.draw(calls(kind, lengths=range(1, 12), adaptive=data.draw(st.booleans())))
+    assume(is_within_limits(call))
+    emulation, shared_bytes = data.draw(emulations), data.draw(st.sampled_from([704, 2048, 49152]))
+    check_training(data, call, dtype, mode, replace(emulation, limits=Limits(2, shared_bytes)))
+
+
+OVERLAPPING = [
+    # leading sizes, and each axis's length, kernel, stride and padding
+    ((1,), [(7000, 40, 1, 20)]),
+    ((2,), [(1500, 700, 1, 0)]),
+    ((1, 3), [(900, 251, 2, 100)]),
+    ((1, 40), [(60, 21, 1, 10)]),
+    ((1, 2), [(20, 13, 1, 6), (20, 13, 1, 6)]),
+    ((1, 3), [(24, 6, 2, 3), (150, 17, 1, 2)]),
+    ((1,), [(70, 64, 1, 1), (31, 14, 7, 7)]),
+    ((1, 2), [(7, 5, 1, 2), (9, 3, 1, 0), (19, 7, 1, 3)]),
+]
+
+
+@pytest.mark.parametrize(("kind", "dtype", "mode"), TRAININGS, ids=str)
+@pytest.mark.parametrize(("leading", "axes"), OVERLAPPING, ids=str)
+@settings(max_examples=4)
+@given(data=st.data())
+def test_heavily_overlapping_windows(kind, dtype, mode, leading, axes, data):
+    options = (data.draw(st.booleans()),) if kind == "avg" else ()
+    call = Call(kind, leading, tuple(FixedWindows(*axis) for axis in axes), options)
+    check_training(data, call, dtype, mode, data.draw(emulations))
