@@ -16,17 +16,19 @@
 namespace stride_by_stride {
 
 // These lengths are odd, so that neighbouring threads' pieces start in different banks.
-inline constexpr int box_pieces[] = {15, 7, 3};
+inline constexpr int box_long_piece = 15, box_short_piece = 7;
 inline constexpr int box_group = 15;
 
 // One pass turns (lines, windows, inner) into (lines, inputs, inner), both packed in shared memory.
 struct BoxPass {
   int piece;  // the inputs that a thread makes at a time, or 0 if the axis is not pooled
   int lines, windows, inputs;
-  int teams;          // Each team of pieces x inner threads takes every teams-th line.
   u32 every_stride;   // the bits whose number is a multiple of the stride
-  i64 inner_bytes;
-  FastDivmod inner, pieces;
+  int inner, inner_bytes;
+  // Finding a piece's windows costs more than adding them. So a work item takes that piece in every line_teams-th
+  // line, and at every inner_teams-th place within the inner dims.
+  int line_teams;
+  FastDivmod inner_teams, pieces, places;
   FastDivmod groups;  // If very many windows cover an input, a line's are first added in this many groups.
 };
 
@@ -103,45 +105,85 @@ template <class Real> __device__ __forceinline__ Real sum_of(const Real* line, i
   return sum;
 }
 
-// Returns a word whose bit j is set if one of these windows starts, or with Ends ends, at input `origin + j`.
-template <bool Ends>
-__device__ __forceinline__ u32 edges(const TiledAxis& axis, const BoxPass& pass, int first, int end, int origin) {
-  if (first == end) return 0;
-  const auto edge = [&](int output) { return (Ends ? axis.last(output) : axis.start(output)) - origin; };
-  if (int(axis.scale.value) == 1)
-    return (pass.every_stride & ((2u << (end - 1 - first) * int(axis.advance.value)) - 1)) << edge(first);
-  u32 bits = 0;
+// The tile along the axis of one pass.
+struct BoxSpan { int first_input, inputs, first_window; };
+
+// Adds `count` windows in each of Lines lines. All loads come before the first store, so that they overlap.
+template <int Lines, class Real>
+__device__ __forceinline__ void gather_lines(const BoxPass& pass, int count, const Real*& source, Real*& target) {
+  const int bytes = pass.inner_bytes, step = pass.line_teams * pass.windows * bytes;
+  Real sums[Lines];
+#pragma unroll
+  for (int j = 0; j < Lines; ++j) {
+    sums[j] = count > 0 ? *past(source, j * step) : 0;
+    if (count > 1) sums[j] += *past(source, j * step + bytes);
+  }
 #pragma unroll 1
-  for (int output = first; output < end; ++output) bits |= 1u << edge(output);
-  return bits;
+  for (int window = 2; window < count; ++window)
+#pragma unroll
+    for (int j = 0; j < Lines; ++j) sums[j] += *past(source, j * step + window * bytes);
+#pragma unroll
+  for (int j = 0; j < Lines; ++j, target = past(target, pass.line_teams * pass.inputs * bytes)) *target = sums[j];
+  source = past(source, Lines * step);
 }
 
-// Makes the `inputs` inputs from `first_input` on, in each line of `to`. A line of `from` starts at `first_window`.
-// No window is under Piece - 1 taps long, so none lies inside a piece without touching one of its ends.
-template <int Piece, class Real>
-__device__ __forceinline__ void gather_axis(const TiledAxis& axis, const BoxPass& pass, int first_input, int inputs,
-                                            int first_window, const Real* from, const Real* groups, Real* to) {
-  const int inner = int(pass.inner.value), bytes = int(pass.inner_bytes);
-  for (int i = threadIdx.x; i < pass.teams * int(pass.pieces.value) * inner; i += blockDim.x) {
+// Where few windows cover an input, there is nothing to share, and a piece is one input.
+template <class Real>
+__device__ __forceinline__ void gather_singly(const TiledAxis& axis, const BoxPass& pass, const BoxSpan& span,
+                                              const Real* from, Real* to) {
+  const int teams = pass.line_teams, inner_teams = int(pass.inner_teams.value);
+  for (int i = threadIdx.x; i < teams * pass.inputs * inner_teams; i += blockDim.x) {
     int team = i;
-    const int within = pass.inner.divmod(team), start = pass.pieces.divmod(team) * Piece;
-    const int count = minimum(inputs - start, Piece), origin = first_input + start;
+    const int inner_team = pass.inner_teams.divmod(team), input = pass.pieces.divmod(team);
+    if (input >= span.inputs) continue;
+    const auto [first, end] = axis.covering_windows(span.first_input + input);
+#pragma unroll 1
+    for (int within = inner_team; within < pass.inner; within += inner_teams) {
+      const Real* source = from + (team * pass.windows + first - span.first_window) * pass.inner + within;
+      Real* target = to + (team * pass.inputs + input) * pass.inner + within;
+      int line = team;
+#pragma unroll 1
+      for (; line + 7 * teams < pass.lines; line += 8 * teams) gather_lines<8>(pass, end - first, source, target);
+#pragma unroll 1
+      for (; line < pass.lines; line += teams) gather_lines<1>(pass, end - first, source, target);
+    }
+  }
+}
+
+// Returns a word with a bit set for each of `count` windows: bit `lowest` for the first, and so on a stride apart.
+__device__ __forceinline__ u32 edges(const TiledAxis& axis, const BoxPass& pass, int count, int lowest) {
+  return count ? (pass.every_stride & ((2u << (count - 1) * int(axis.advance.value)) - 1)) << lowest : 0;
+}
+
+// The windows are fixed, and have Piece - 1 taps or more. So none lies inside a piece without touching one of its ends.
+template <int Piece, class Real>
+__device__ __forceinline__ void gather_pieces(const TiledAxis& axis, const BoxPass& pass, const BoxSpan& span,
+                                              const Real* from, const Real* groups, Real* to) {
+  const int bytes = pass.inner_bytes, inner_teams = int(pass.inner_teams.value);
+  for (int i = threadIdx.x; i < pass.line_teams * int(pass.pieces.value) * inner_teams; i += blockDim.x) {
+    int line = i;
+    const int inner_team = pass.inner_teams.divmod(line), start = pass.pieces.divmod(line) * Piece;
+    const int count = minimum(span.inputs - start, Piece), origin = span.first_input + start;
     if (count <= 0) continue;
+    // Bit j of these words says whether a window ends, or starts, at input j of the piece.
     const Range<int> head = axis.covering_windows(origin), tail = axis.covering_windows(origin + count - 1);
-    const u32 ends = edges<true>(axis, pass, head.first, tail.first, origin);
-    const u32 starts = edges<false>(axis, pass, head.end, tail.end, origin);
-    const int first = tail.first - first_window, end = head.end - first_window;  // These cover the whole piece.
+    const u32 ends = edges(axis, pass, tail.first - head.first, axis.last(head.first) - origin);
+    const u32 starts = edges(axis, pass, tail.end - head.end, axis.start(head.end) - origin);
+    const int first = tail.first - span.first_window, end = head.end - span.first_window;  // These cover all of it.
     const int first_group = ceil_div<u32>(first, box_group), end_group = u32(end) / box_group;
 
 #pragma unroll 1
-    for (int line = team; line < pass.lines; line += pass.teams) {
-      const Real* const windows = from + line * pass.windows * inner + within;
+    for (int within = inner_team; line < pass.lines;) {
+      const Real* const windows = from + line * pass.windows * pass.inner + within;
       Real sums[Piece];
-      if (int(pass.groups.value) && first_group < end_group)
-        sums[Piece - 1] = sum_of(groups + line * int(pass.groups.value) * inner + within, bytes, first_group, end_group) +
-                          sum_of(windows, bytes, first, first_group * box_group) +
+      if (Piece == box_long_piece && int(pass.groups.value) && first_group < end_group) {
+        const Real* const grouped = groups + line * int(pass.groups.value) * pass.inner + within;
+        sums[Piece - 1] = sum_of(windows, bytes, first, first_group * box_group) +
+                          sum_of(grouped, bytes, first_group, end_group) +
                           sum_of(windows, bytes, end_group * box_group, end);
-      else sums[Piece - 1] = sum_of(windows, bytes, first, end);
+      } else {
+        sums[Piece - 1] = sum_of(windows, bytes, first, end);
+      }
 
       const Real* window = past(windows, first * bytes);
 #pragma unroll
@@ -156,23 +198,23 @@ __device__ __forceinline__ void gather_axis(const TiledAxis& axis, const BoxPass
         if (starts >> j & 1) prefix += *(window = past(window, bytes));
         sums[j] += prefix;
       }
-      Real* target = to + (line * pass.inputs + start) * inner + within;
+      Real* target = to + (line * pass.inputs + start) * pass.inner + within;
 #pragma unroll
       for (int j = 0; j < Piece; ++j, target = past(target, bytes))
         if (j < count) *target = sums[j];
+      if ((within += inner_teams) >= pass.inner) within = inner_team, line += pass.line_teams;
     }
   }
 }
 
 template <class Real> __device__ __forceinline__ void add_groups(const BoxPass& pass, const Real* from, Real* groups) {
-  const int inner = int(pass.inner.value);
-  for (int i = threadIdx.x; i < pass.lines * int(pass.groups.value) * inner; i += blockDim.x) {
+  for (int i = threadIdx.x; i < pass.lines * int(pass.groups.value) * pass.inner; i += blockDim.x) {
     int line = i;
-    const int within = pass.inner.divmod(line), first = pass.groups.divmod(line) * box_group;
-    const Real* const windows = from + (line * pass.windows + first) * inner + within;
+    const int within = pass.places.divmod(line), first = pass.groups.divmod(line) * box_group;
+    const Real* const windows = from + (line * pass.windows + first) * pass.inner + within;
     Real sum = windows[0];
 #pragma unroll
-    for (int j = 1; j < box_group; ++j) sum += *past(windows, j * int(pass.inner_bytes));
+    for (int j = 1; j < box_group; ++j) sum += *past(windows, j * pass.inner_bytes);
     groups[i] = sum;
   }
 }
@@ -199,10 +241,11 @@ __global__ void __launch_bounds__(shared_tile_most_threads)
       }
       // Indexing with `a` would move these arrays from registers to local memory.
       const auto along = [&](const int(&of)[4]) { return (a == 0) * of[0] + (a == 1) * of[1] + (a == 2) * of[2]; };
-      const int first = along(tile.first_input), inputs = along(tile.inputs), window = along(tile.first_output);
-      if (pass.piece == 15) gather_axis<15>(p.pool.axes[a], pass, first, inputs, window, from, groups, to);
-      else if (pass.piece == 7) gather_axis<7>(p.pool.axes[a], pass, first, inputs, window, from, groups, to);
-      else gather_axis<3>(p.pool.axes[a], pass, first, inputs, window, from, groups, to);
+      const BoxSpan span = {along(tile.first_input), along(tile.inputs), along(tile.first_output)};
+      const TiledAxis& axis = p.pool.axes[a];
+      if (pass.piece == box_long_piece) gather_pieces<box_long_piece>(axis, pass, span, from, groups, to);
+      else if (pass.piece == box_short_piece) gather_pieces<box_short_piece>(axis, pass, span, from, groups, to);
+      else gather_singly(axis, pass, span, from, to);
       __syncthreads();
       Real* const made = to;
       to = from, from = made;

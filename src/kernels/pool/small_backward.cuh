@@ -30,6 +30,18 @@ template <class A, class Visit> __device__ __forceinline__ void for_taps(int out
   }
 }
 
+// Returns 1 over the taps that an average counts along one axis, or 1 if the caller gave a divisor.
+template <class A, class Real>
+__device__ __forceinline__ Real fraction_along(const Geometry& g, const Axis& axis, int output) {
+  return A::kernel == 1 ? 1 : quotient<Real>(1, Real(g.divisor ? 1 : A::counted(axis, output)));
+}
+
+template <class T, int Vec>
+__device__ __forceinline__ void add_scaled(Sum<T, Vec>& sum, const Vector<acc_t<T>, Vec>& terms, acc_t<T> scale) {
+#pragma unroll
+  for (int c = 0; c < Vec; ++c) sum.totals[c] += terms[c] * scale;
+}
+
 // T        the element type
 // Vec      the channels that a thread takes
 // Argmax   the saved argmax's type: u8 or i64, or NoArgmax for an average
@@ -44,6 +56,8 @@ __global__ void __launch_bounds__(tile_threads)
   constexpr int before = Reaching<W>::before, after = Reaching<W>::after;
   const Geometry& g = p.geometry;
   const Axis &depth = g.axes[0], &height = g.axes[1], &width = g.axes[2];
+
+  [[maybe_unused]] const acc_t<T> overridden = g.divisor ? quotient<acc_t<T>>(1, acc_t<T>(g.divisor)) : 1;
 
   for (i64 i = global_thread_id(); i < g.count; i += total_threads()) {
     const Site<int> site = g.site<Vec>(int(i));
@@ -63,35 +77,45 @@ __global__ void __launch_bounds__(tile_threads)
         const RegisterRow<T, Vec, Read, before, after> grads(
             first_grad + (d * int(depth.output_stride) + h * int(height.output_stride)),
             Packed ? 1 : int(width.output_stride), exists, w0, width.outputs, T(0.0f));
-        // An average has no argmax, so for it this row is marked as missing and nothing is loaded.
-        using Winner = conditional_t<averages, u8, Argmax>;
-        const RegisterRow<Winner, Vec, Read, before, after> argmax(
-            reinterpret_cast<const Winner*>(first_argmax) +
-                (d * int(depth.argmax_stride) + h * int(height.argmax_stride)),
-            Packed ? 1 : int(width.argmax_stride), exists && !averages, w0, width.outputs, 0);
+        if constexpr (averages) {
+          // An average is separable, and so is its divisor. This row of windows is spread along the width only once.
+          Sum<T, Vec> spread[W::advance] = {};
 #pragma unroll
-        for (int w = -before; w < after; ++w) {
-          auto share = Sum<T, Vec>::of(grads[w], 0);
-          if constexpr (averages) {
-            const int counted = D::counted(depth, d0 + d) * H::counted(height, h0 + h) * W::counted(width, w0 + w);
-            const acc_t<T> part = quotient<acc_t<T>>(1, g.divisor ? acc_t<T>(g.divisor) : acc_t<T>(counted));
-#pragma unroll
-            for (int c = 0; c < Vec; ++c) share.totals[c] *= part;
+          for (int w = -before; w < after; ++w) {
+            const Vector<acc_t<T>, Vec> grad = convert<acc_t<T>>(grads[w]);
+            const acc_t<T> part = fraction_along<W, acc_t<T>>(g, width, w0 + w);
+            for_taps<W>(w, [&](int, int x) { add_scaled(spread[x], grad, part); });
           }
-          const Vector<Winner, Vec> winners = argmax[w];
-          for_taps<D>(d, [&](int tap_d, int z) {
-            for_taps<H>(h, [&](int tap_h, int y) {
-              for_taps<W>(w, [&](int tap_w, int x) {
-                const int tap = (tap_d * H::kernel + tap_h) * W::kernel + tap_w;
-                const int index = first_index + z * int(depth.weight) + y * int(height.weight) + x * int(width.weight);
+          const acc_t<T> part = overridden * fraction_along<D, acc_t<T>>(g, depth, d0 + d) *
+                                fraction_along<H, acc_t<T>>(g, height, h0 + h);
+          for_taps<D>(d, [&](int, int z) {
+            for_taps<H>(h, [&](int, int y) {
 #pragma unroll
-                for (int c = 0; c < Vec; ++c) {
-                  const int mine = sizeof(Winner) == 1 ? tap : index + c * int(g.channels.weight);
-                  if (averages || int(winners[c]) == mine) sums[z][y][x].totals[c] += share.totals[c];
-                }
-              });
+              for (int x = 0; x < W::advance; ++x) add_scaled(sums[z][y][x], spread[x].totals, part);
             });
           });
+        } else {
+          const RegisterRow<Argmax, Vec, Read, before, after> argmax(
+              first_argmax + (d * int(depth.argmax_stride) + h * int(height.argmax_stride)),
+              Packed ? 1 : int(width.argmax_stride), exists, w0, width.outputs, 0);
+#pragma unroll
+          for (int w = -before; w < after; ++w) {
+            const Vector<acc_t<T>, Vec> grad = convert<acc_t<T>>(grads[w]);
+            const Vector<Argmax, Vec> winners = argmax[w];
+            for_taps<D>(d, [&](int tap_d, int z) {
+              for_taps<H>(h, [&](int tap_h, int y) {
+                for_taps<W>(w, [&](int tap_w, int x) {
+                  const int tap = (tap_d * H::kernel + tap_h) * W::kernel + tap_w;
+                  const int index = first_index + z * int(depth.weight) + y * int(height.weight) + x * int(width.weight);
+#pragma unroll
+                  for (int c = 0; c < Vec; ++c) {
+                    const int mine = sizeof(Argmax) == 1 ? tap : index + c * int(g.channels.weight);
+                    if (int(winners[c]) == mine) sums[z][y][x].totals[c] += grad[c];
+                  }
+                });
+              });
+            });
+          }
         }
       }
     }

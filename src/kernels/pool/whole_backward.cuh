@@ -16,7 +16,7 @@ template <class T, class Argmax> struct PoolWholeBackwardParams {
   const T* grad_output;  // (planes)
   const Argmax* argmax;  // (planes), or null for an average
   i64 count;             // the elements of grad_input
-  i64 divisor;
+  double fraction;       // 1 over an average's divisor
   FastDivmod plane_size;
   Strided<4, 2> planes;  // with the strides of grad_output and argmax
 };
@@ -26,6 +26,7 @@ template <class T, class Argmax> struct PoolWholeBackwardParams {
 template <class T, class Argmax>
 __global__ void pool_whole_backward(const __grid_constant__ PoolWholeBackwardParams<T, Argmax> p) {
   constexpr int width = 16 / sizeof(T);
+  [[maybe_unused]] const acc_t<T> fraction = acc_t<T>(p.fraction);
   for (i64 i = global_thread_id() * width; i < p.count; i += total_threads() * width) {
     i64 plane = i;
     const i64 position = p.plane_size.divmod(plane);
@@ -36,10 +37,12 @@ __global__ void pool_whole_backward(const __grid_constant__ PoolWholeBackwardPar
     for (int next = 0; next < 2; ++next) {
       const int from = next * in_first;
       if (from == width || i + from == p.count) break;
-      const Offsets<2> at = p.planes.offsets(plane + next);
+      const auto& strides = p.planes.dims[0].strides;
+      const i64 own = plane + next;
+      const Offsets<2> at = p.planes.rank > 1 ? p.planes.offsets(own) : Offsets<2>{own * strides[0], own * strides[1]};
       T grad = p.grad_output[at.of[0]];
       [[maybe_unused]] int winner = 0;
-      if constexpr (is_same<Argmax, NoArgmax>) grad = T(acc_t<T>(grad) / acc_t<T>(p.divisor));
+      if constexpr (is_same<Argmax, NoArgmax>) grad = T(acc_t<T>(grad) * fraction);
       else winner = int(maximum<i64>(minimum<i64>(p.argmax[at.of[1]] + (next ? from : -position), width), -1));
 #pragma unroll
       for (int j = 0; j < width; ++j)

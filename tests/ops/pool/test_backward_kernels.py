@@ -25,15 +25,18 @@ def check_training(data, call, dtype, mode, emulation):
         check(data, call, dtype, mode)
 
 
+def is_own_mirror(call):
+    """Whether the gradient may be an average too, which a forward kernel then computes."""
+    return all(axis.stride == 1 and axis.padding >= (axis.kernel - 1) // 2 for axis in call.windows)
+
+
 def is_within_limits(call):
     last = call.windows[-1]
     if isinstance(last, AdaptiveWindows):
-        if call.kind == "max":
-            return last.outputs != last.length > 1
-        return all(axis.outputs <= axis.length for axis in call.windows)
+        return call.kind == "avg" or last.outputs != last.length > 1
     if call.kind == "max":
         return last.kernel > 1 and last.dilation == 1
-    return all(axis.kernel > 1 or axis.stride == 1 for axis in call.windows)
+    return not is_own_mirror(call)
 
 
 @pytest.mark.parametrize(("kind", "dtype", "mode"), TRAININGS, ids=str)
@@ -64,6 +67,18 @@ OVERLAPPING = [
 @settings(max_examples=4)
 @given(data=st.data())
 def test_heavily_overlapping_windows(kind, dtype, mode, leading, axes, data):
-    options = (data.draw(st.booleans()),) if kind == "avg" else ()
-    call = Call(kind, leading, tuple(FixedWindows(*axis) for axis in axes), options)
+    call = Call(kind, leading, tuple(FixedWindows(*axis) for axis in axes))
+    if kind == "avg":
+        call = call._replace(options=(not is_own_mirror(call) and data.draw(st.booleans()),))
     check_training(data, call, dtype, mode, data.draw(emulations))
+
+
+@pytest.mark.parametrize("axes", [[(300, 40, 1, 20)], [(20, 17, 1, 8), (45, 18, 1, 9)]], ids=str)
+@settings(max_examples=6)
+@given(data=st.data())
+def test_the_gradient_of_an_average_at_stride_1_is_an_average(axes, data):
+    options = data.draw(st.sampled_from([(), (False, 3)][: len(axes)]))
+    call = Call("avg", (2, 1), tuple(FixedWindows(*axis) for axis in axes), options)
+    with preferring("pool_box_backward"), launching(emulation=data.draw(emulations)) as launches:
+        check(data, call, F32, "train")
+    assert not any(launch.kernel.endswith("backward") for launch in launches)

@@ -1,9 +1,10 @@
 // Chosen when: the op is an average.
-// Example: avg_pool2d --shape 2,3,100,150 --kernel-size 15 --stride 1 --padding 7 --backward
+// Example: avg_pool2d --shape 2,3,100,150 --kernel-size 15 --stride 2 --padding 7 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_BOX_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_BOX_BACKWARD_H
 
 #include "../box_backward.cuh"
+#include "methods.h"
 #include "shared_tile.h"
 
 namespace stride_by_stride::plans {
@@ -12,14 +13,12 @@ struct PoolBoxBackward {
   static constexpr const char* name = "pool_box_backward";
   static constexpr double most_cost = 8;
 
-  static i64 shortest_window(const PoolDim& dim) { return dim.kernel ? dim.kernel : ceil_div(dim.length, dim.outputs); }
   static i64 piece(const PoolDim& dim) {
-    for (const int length : box_pieces)
-      if (dim.is_pooled() && length - 1 <= shortest_window(dim)) return length;
-    return 0;
+    if (dim.most_covering() <= kn("K_SINGLY", 2) || dim.kernel < box_short_piece - 1) return 1;
+    return dim.kernel < box_long_piece - 1 ? box_short_piece : box_long_piece;
   }
   static i64 groups(const PoolDim& dim, i64 windows) {
-    return dim.most_covering() >= 4 * box_group ? windows / box_group : 0;
+    return piece(dim) == box_long_piece && dim.most_covering() >= 4 * box_group ? windows / box_group : 0;
   }
 
   // Returns the slots of the two buffers between which the passes go back and forth, and those of the groups.
@@ -41,13 +40,11 @@ struct PoolBoxBackward {
     return (first + other + grouped) * tiling.p->dtype.accumulator_bytes();
   }
   static Tiling tiling(const PoolProblem& p) {
-    return Tiling::choose(p, shared_bytes, [](const Tiling&) { return false; });
+    return Tiling::choose(p, kn("K_BUDGET", 40) * 1024, shared_bytes);
   }
 
   static bool fits(const PoolProblem& p) {
     if (!p.averages || !Tiling::coordinates_fit(p)) return false;
-    for (int a = 0; a < 3; ++a)
-      if (p.axis(a).is_pooled() && !piece(p.axis(a))) return false;
     const Tiling found = tiling(p);
     return shared_bytes(found) <= p.target.shared_bytes && found.fits_in_ints();
   }
@@ -91,14 +88,43 @@ struct PoolBoxBackward {
     u32 every_stride = 0;
     for (i64 bit = 0; bit < 32; bit += dim.stride) every_stride |= 1u << bit;
     const i64 pieces = ceil_div(tiling.inputs[a], piece(dim));
-    const i64 teams = std::clamp<i64>(threads / (pieces * inner), 1, lines);
-    return {int(piece(dim)), int(lines),         int(sizes[a]),       int(tiling.inputs[a]), int(teams),
-            every_stride, inner * tiling.p->dtype.accumulator_bytes(), fast_divmod(inner), fast_divmod(pieces), fast_divmod(groups(dim, sizes[a]))};
+    // The threads go first to the inner dims, which keeps a warp free of bank conflicts, and then to the lines.
+    const i64 teams = std::max<i64>(threads / pieces, 1), most = std::max<i64>(teams, std::min<i64>(inner, warp_size));
+    const i64 inner_teams = ceil_div(inner, ceil_div(inner, most));
+    const i64 line_teams = std::clamp<i64>(teams / inner_teams, 1, lines);
+    return {int(piece(dim)), int(lines), int(sizes[a]), int(tiling.inputs[a]), every_stride, int(inner),
+            int(inner * tiling.p->dtype.accumulator_bytes()), int(line_teams), fast_divmod(inner_teams),
+            fast_divmod(pieces), fast_divmod(inner), fast_divmod(groups(dim, sizes[a]))};
+  }
+
+  // At stride 1 the windows that cover an input are a window themselves, padded from the other side. So if they have
+  // one divisor, the gradient is an average of the output's gradient, which the forward kernels are tuned for.
+  // Returns whether one of those takes it. An export holds only the one that its example needs.
+  static bool plan_as_forward(const PoolProblem& p, Plan& plan) {
+    if (!common_fraction(p) || !p.is_fixed()) return false;
+    PoolProblem mirrored = p;
+    mirrored.averaging.count_include_pad = true, mirrored.target.ignores_suits = false;
+    std::swap(mirrored.addresses[PoolProblem::Input], mirrored.addresses[PoolProblem::Output]);
+    for (PoolDim& dim : mirrored.dims) {
+      dim.padding = dim.kernel - 1 - dim.padding;
+      if (dim.stride != 1 || dim.padding > dim.kernel / 2) return false;
+      std::swap(dim.length, dim.outputs);
+      dim.strides = {dim.strides[PoolProblem::Output], dim.strides[PoolProblem::Input], dim.strides[PoolProblem::Input]};
+    }
+    const Method<PoolProblem>* const method = choose(pool_methods, mirrored);
+    Plan forward;
+    method->plan(mirrored, forward);
+    if (method == &pool_methods.back() || forward.scratch_bytes) return false;
+    for (const Launch& launch : forward.launches)
+      if (p.target.compiled && !p.target.compiled->count(launch.kernel.instance)) return false;
+    plan.launches = std::move(forward.launches);
+    return true;
   }
 
   static void plan(const PoolProblem& p, Plan& plan) {
+    if (kn("K_MIRROR", 1) && plan_as_forward(p, plan)) return;
     const Tiling found = tiling(p);
-    const i64 threads = std::clamp<i64>(round_up(shared_bytes(found) / p.dtype.accumulator_bytes() / knob("K_PER", 48), warp_size), 64, shared_tile_most_threads);
+    const i64 threads = std::clamp<i64>(round_up(shared_bytes(found) / p.dtype.accumulator_bytes() / kn("K_PER", 56), warp_size), 64, shared_tile_most_threads);
     const auto [first, other, grouped] = buffers(found);
     Items sizes = found.outputs();
     PoolBoxBackwardParams<Any> params = {found.params<NoArgmax>(found.inputs), found.walk(PoolProblem::Output, sizes, sizes), {},

@@ -12,7 +12,7 @@ struct PoolRunsBackward {
   static constexpr const char* name = "pool_runs_backward";
   static constexpr double most_cost = 8;
 
-  static i64 piece(const PoolProblem& p) { return knob("K_PIECE", p.dtype.bytes == 2 ? 8 : 4); }
+  static i64 piece(const PoolProblem& p) { return kn("K_PIECE", p.argmax_bytes == 8 || p.dtype.bytes == 8 ? 4 : 7); }
 
   // A window may send its gradient to an input outside the tile. Along the slowest axis that has a choice, such a
   // slot is out of range. Along a faster one it would be another row's, so shared memory has a margin to catch it.
@@ -32,7 +32,7 @@ struct PoolRunsBackward {
     return slots_for(volume(held(tiling))) * tiling.p->dtype.accumulator_bytes();
   }
   static Tiling tiling(const PoolProblem& p) {
-    return Tiling::choose(p, shared_bytes, [](const Tiling&) { return false; });
+    return Tiling::choose(p, kn("K_BUDGET", 24) * 1024, shared_bytes);
   }
 
   static bool fits(const PoolProblem& p) {
@@ -98,7 +98,7 @@ struct PoolRunsBackward {
     PoolRunsParams<Any, Any> params = {};
     params.pool = found.params<Any>(held(found));
     plan_slots(found, params);
-    const i64 wanted = std::clamp<i64>(round_up(params.slots / knob("K_PER", 48), warp_size), 64, shared_tile_most_threads);
+    const i64 wanted = std::clamp<i64>(round_up(params.slots / kn("K_PER", 36), warp_size), 64, shared_tile_most_threads);
     plan_cells(found, wanted, params);
     // The cells are shared evenly among as few rounds as will do. A large tile also needs threads to write it.
     const i64 even = ceil_div(params.count, ceil_div(params.count, std::min<i64>(wanted * 3 / 2, shared_tile_most_threads)));

@@ -11,7 +11,7 @@
 
 namespace stride_by_stride::plans {
 
-inline i64 knob(const char* name, i64 usual) { const char* v = std::getenv(name); return v ? std::atoll(v) : usual; }
+inline i64 kn(const char* name, i64 usual) { const char* v = std::getenv(name); return v ? std::atoll(v) : usual; }
 
 inline i64 volume(const Items& sizes) { return sizes[0] * sizes[1] * sizes[2] * sizes[3]; }
 
@@ -33,30 +33,40 @@ struct Tiling {
   // Halves the tile, each time along the dim where that costs least, until bytes(tile) is within the budget.
   template <class Bytes> static Tiling within(const PoolProblem& p, i64 budget, Bytes bytes) {
     Tiling tiling = {&p, p.input_items(1)};
-    int last = -1;
+    int last = -1;  // the dim that was cut last
+    // Cutting between planes costs nothing.
+    for (int a = 0; a < 3 && !p.axis(a).is_pooled() && bytes(tiling) > budget; last = a++)
+      tiling = tiling.with(a, std::max<i64>(budget / bytes(tiling.with(a, 1)), 1));
     while (bytes(tiling) > budget && volume(tiling.inputs) > 1) {
-      std::optional<Tiling> best;
+      double least = 0;
       for (int a = 0; a < 4; ++a) {
-        const Tiling half = tiling.with(a, ceil_div(tiling.inputs[a], 2));
-        if (tiling.inputs[a] > 1 && (!best || half.cost() < best->cost() * 0.999)) best = half, last = a;
+        if (tiling.inputs[a] == 1) continue;
+        const double cost = tiling.with(a, ceil_div(tiling.inputs[a], 2)).cost();
+        if (!least || cost < least) least = cost, last = a;
       }
-      tiling = *best;
+      tiling.inputs[last] = ceil_div(tiling.inputs[last], 2);
     }
     // The last cut may have taken more than it had to.
-    for (i64 more = last < 0 ? 0 : tiling.inputs[last] / 2; more > 0; more /= 2)
-      if (const Tiling grown = tiling.with(last, tiling.inputs[last] + more); bytes(grown) <= budget) tiling = grown;
-    for (int a = 0; a < 4; ++a) tiling.inputs[a] = ceil_div(p.axis(a).length, tiling.tiles()[a]);
+    for (i64 parts = 2; parts <= 32 && last >= 0; parts *= 2) {
+      const Tiling grown = tiling.with(last, tiling.inputs[last] + ceil_div(tiling.inputs[last], parts));
+      if (bytes(grown) <= budget) tiling = grown;
+    }
+    const Items counts = tiling.tiles();
+    for (int a = 0; a < 4; ++a) tiling.inputs[a] = ceil_div(p.axis(a).length, counts[a]);
     return tiling;
   }
 
-  // Small tiles let a multiprocessor overlap the loads of some blocks with the stores of others. A tile grows only
-  // while that saves much of its halo, or while is_too_small(tile).
-  template <class Bytes, class IsTooSmall> static Tiling choose(const PoolProblem& p, Bytes bytes, IsTooSmall is_too_small) {
-    i64 budget = std::min<i64>(knob("K_BUDGET", 24) * 1024, p.target.shared_bytes);
+  // Small tiles let a multiprocessor overlap the loads of some blocks with the stores of others, and a small tensor
+  // needs them to fill the GPU. So a tile starts with at most `budget` bytes, and grows only while that saves much.
+  template <class Bytes> static Tiling choose(const PoolProblem& p, i64 budget, Bytes bytes) {
+    const double worthwhile = double(kn("K_GAIN", 115)) / 100;
+    const i64 fair_share = p.inputs() / std::max(4 * p.target.multiprocessors, 1);
+    budget = std::min({budget, std::clamp<i64>(fair_share, 1024, budget) * p.dtype.accumulator_bytes(), i64(p.target.shared_bytes)});
     Tiling tiling = within(p, budget, bytes);
-    while ((budget *= 2) <= p.target.shared_bytes) {
+    // A multiprocessor should hold two blocks at least.
+    while (tiling.cost() > worthwhile && (budget *= 2) <= p.target.shared_bytes / 2) {
       const Tiling larger = within(p, budget, bytes);
-      if (larger.cost() * double(knob("K_GAIN", 125)) / 100 > tiling.cost() && !is_too_small(tiling)) break;
+      if (larger.cost() * worthwhile > tiling.cost() && bytes(tiling) <= budget) break;
       tiling = larger;
     }
     return tiling;

@@ -5,6 +5,7 @@
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_BACKWARD_H
 
 #include "../small_backward.cuh"
+#include "shared_tile.h"
 #include "tiles.h"
 
 namespace stride_by_stride::plans {
@@ -28,6 +29,7 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     const i64 cell = p.axis(0).stride * height.stride * width.stride;  // the inputs that one output adds to a tile
     if (taps(p) > most_taps_in_a_byte || cell > most_tile_registers) return {};
 
+    if (kn("K_NARROW", 0)) return narrow(p, access);
     // Take the widest vectors that the registers allow. Each tile must start on a whole vector of the input.
     i64 vec = access.vec, write = access.input_width;
     const auto columns_for = [&](i64 vector) { return vector / std::gcd(vector, width.stride); };
@@ -43,13 +45,19 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     i64 rows = 1, tallest = height.kernel > 1 || sharing(width) < 8 ? 4 : 1;
     if (access.along_channels) tallest = std::min(tallest, next_power_of_two(most_unrolled / (taps(p) * vec) + 1) / 2);
     while (rows < tallest && rows * columns * cell * vec <= most_tile_registers / 8) rows *= 2;
-    return Tile{{1, no_taller_than(rows, height, access), columns},
+    rows = std::max<i64>(rows * kn("K_ROWS", 2) / 2, 1), columns *= kn("K_COLS", 1);
+    return Tile{{p.axis(0).is_pooled() ? kn("K_DEEP", 1) : 1, no_taller_than(rows, height, access), columns},
                 int(vec),
                 int(std::min<i64>(access.output_width, columns)),
                 int(write),
                 access.is_packed};
   }
 
+  static Tile narrow(const PoolProblem& p, const Access& access) {
+    i64 write = access.input_width;
+    while (p.axis(2).stride % write) write /= 2;
+    return Tile{{1, p.axis(1).is_pooled() ? kn("K_NARROW", 0) : 1, 1}, access.vec, 1, int(write), access.is_packed};
+  }
   static Items items(const PoolProblem& p, const Tile& tile) {
     Items found = p.input_items(tile.vec);
     for (int a = 0; a < 3; ++a) found[a] = ceil_div(found[a], tile.outputs[a] * p.axis(a).stride);

@@ -4,7 +4,7 @@
 #define STRIDE_BY_STRIDE_POOL_PLAN_WHOLE_BACKWARD_H
 
 #include "../whole_backward.cuh"
-#include "problem.h"
+#include "shared_tile.h"
 
 namespace stride_by_stride::plans {
 
@@ -33,9 +33,9 @@ struct PoolWholeBackward : Anywhere {
       planes.list.push_back({dim.length, {dim.strides[PoolProblem::Output], dim.strides[PoolProblem::Argmax]}});
     }
     const i64 size = p.axis(2).length, divisor = p.averaging.divisor ? p.averaging.divisor : size;
-    plan.for_each(kernel(p), ceil_div(p.inputs(), p.dtype.vector_width()),
+    plan.for_each(kernel(p), ceil_div(p.inputs(), p.dtype.vector_width() * kn("K_VECS", 1)),
                   PoolWholeBackwardParams<Any, Any>{p.data(PoolProblem::Input), p.data(PoolProblem::Output),
-                                                    p.data(PoolProblem::Argmax), p.inputs(), divisor,
+                                                    p.data(PoolProblem::Argmax), p.inputs(), 1 / double(divisor),
                                                     fast_divmod(size), planes.strided<PoolProblem::outer_dims>()});
   }
 };
