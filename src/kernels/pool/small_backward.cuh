@@ -30,11 +30,23 @@ template <class A, class Visit> __device__ __forceinline__ void for_taps(int out
   }
 }
 
-// Returns 1 over the taps that an average counts along one axis, or 1 if the caller gave a divisor.
-template <class A, class Real>
-__device__ __forceinline__ Real fraction_along(const Geometry& g, const Axis& axis, int output) {
-  return A::kernel == 1 ? 1 : quotient<Real>(1, Real(g.divisor ? 1 : A::counted(axis, output)));
-}
+// An average's divisor is a product of one count for each axis. For each window that covers part of a tile along
+// the axis whose Taps are A, this holds 1 over that count, or 1 until count_taps is called.
+template <class A, class Real> struct Fractions {
+  static constexpr int before = Reaching<A>::before, after = Reaching<A>::after;
+  Real of[before + after];
+
+  __device__ __forceinline__ Fractions() {
+#pragma unroll
+    for (Real& fraction : of) fraction = 1;
+  }
+  __device__ __forceinline__ void count_taps(const Axis& axis, int first_output) {
+#pragma unroll
+    for (int i = 0; i < before + after && A::kernel > 1; ++i)
+      of[i] = quotient<Real>(1, Real(A::counted(axis, first_output + i - before)));
+  }
+  __device__ __forceinline__ Real operator[](int output) const { return of[output + before]; }
+};
 
 template <class T, int Vec>
 __device__ __forceinline__ void add_scaled(Sum<T, Vec>& sum, const Vector<acc_t<T>, Vec>& terms, acc_t<T> scale) {
@@ -57,7 +69,6 @@ __global__ void __launch_bounds__(tile_threads)
   const Geometry& g = p.geometry;
   const Axis &depth = g.axes[0], &height = g.axes[1], &width = g.axes[2];
 
-  [[maybe_unused]] const acc_t<T> overridden = g.divisor ? quotient<acc_t<T>>(1, acc_t<T>(g.divisor)) : 1;
 
   for (i64 i = global_thread_id(); i < g.count; i += total_threads()) {
     const Site<int> site = g.site<Vec>(int(i));
@@ -69,6 +80,13 @@ __global__ void __launch_bounds__(tile_threads)
                                              left * int(width.weight) + site.channel * int(g.channels.weight);
     Sum<T, Vec> sums[D::advance][H::advance][W::advance] = {};
 
+    [[maybe_unused]] Fractions<D, acc_t<T>> of_depth;
+    [[maybe_unused]] Fractions<H, acc_t<T>> of_height;
+    [[maybe_unused]] Fractions<W, acc_t<T>> of_width;
+    if (averages && !g.divisor)
+      of_depth.count_taps(depth, d0), of_height.count_taps(height, h0), of_width.count_taps(width, w0);
+    [[maybe_unused]] const acc_t<T> common = quotient<acc_t<T>>(1, acc_t<T>(g.divisor | !g.divisor));
+
 #pragma unroll
     for (int d = -Reaching<D>::before; d < Reaching<D>::after; ++d) {
 #pragma unroll
@@ -78,16 +96,14 @@ __global__ void __launch_bounds__(tile_threads)
             first_grad + (d * int(depth.output_stride) + h * int(height.output_stride)),
             Packed ? 1 : int(width.output_stride), exists, w0, width.outputs, T(0.0f));
         if constexpr (averages) {
-          // An average is separable, and so is its divisor. This row of windows is spread along the width only once.
+          // An average is separable, so this row of windows is spread along the width only once.
           Sum<T, Vec> spread[W::advance] = {};
 #pragma unroll
           for (int w = -before; w < after; ++w) {
             const Vector<acc_t<T>, Vec> grad = convert<acc_t<T>>(grads[w]);
-            const acc_t<T> part = fraction_along<W, acc_t<T>>(g, width, w0 + w);
-            for_taps<W>(w, [&](int, int x) { add_scaled(spread[x], grad, part); });
+            for_taps<W>(w, [&](int, int x) { add_scaled(spread[x], grad, of_width[w]); });
           }
-          const acc_t<T> part = overridden * fraction_along<D, acc_t<T>>(g, depth, d0 + d) *
-                                fraction_along<H, acc_t<T>>(g, height, h0 + h);
+          const acc_t<T> part = common * of_depth[d] * of_height[h];
           for_taps<D>(d, [&](int, int z) {
             for_taps<H>(h, [&](int, int y) {
 #pragma unroll

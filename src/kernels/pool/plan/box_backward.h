@@ -1,9 +1,11 @@
-// Chosen when: the op is an average.
+// Chosen when: the op is an average that pool_small_backward does not suit, and either the tensor is not
+// channels-last or over 32 windows cover an input. At stride 1 with one divisor, it runs a forward kernel instead.
 // Example: avg_pool2d --shape 2,3,100,150 --kernel-size 15 --stride 2 --padding 7 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_BOX_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_BOX_BACKWARD_H
 
 #include "../box_backward.cuh"
+#include "backward_averages.h"
 #include "methods.h"
 #include "shared_tile.h"
 
@@ -14,7 +16,7 @@ struct PoolBoxBackward {
   static constexpr double most_cost = 8;
 
   static i64 piece(const PoolDim& dim) {
-    if (dim.most_covering() <= kn("K_SINGLY", 2) || dim.kernel < box_short_piece - 1) return 1;
+    if (dim.most_covering() <= 2 || dim.kernel < box_short_piece - 1) return 1;
     return dim.kernel < box_long_piece - 1 ? box_short_piece : box_long_piece;
   }
   static i64 groups(const PoolDim& dim, i64 windows) {
@@ -48,22 +50,20 @@ struct PoolBoxBackward {
     const Tiling found = tiling(p);
     return shared_bytes(found) <= p.target.shared_bytes && found.fits_in_ints();
   }
-  static bool suits(const PoolProblem& p) { return tiling(p).cost() <= most_cost; }
+  // Where few windows cover an input, pool_planes_backward is faster on channels, which it moves in vectors.
+  static bool suits(const PoolProblem& p) {
+    if (p.covering() <= most_gathered) return !p.has_channels() || gradient_is_an_average(p);
+    return tiling(p).cost() <= most_cost;
+  }
 
   static Kernel kernel(const PoolProblem& p) { return {"pool/box_backward.cuh", spell(name, p.dtype.name)}; }
-  static Kernels variants(const PoolProblem& p) { return p.averages ? Kernels{kernel(p)} : Kernels{}; }
-
-  // Returns 1 over the divisor if no window is cut short by the edge of what an average counts, or else 0.
-  static double common_fraction(const PoolProblem& p) {
-    if (p.averaging.divisor) return 1 / double(p.averaging.divisor);
-    double taps = 1;
-    for (int a = 0; a < 3; ++a) {
-      const PoolDim& dim = p.axis(a);
-      const bool hangs_over = (dim.outputs - 1) * dim.stride + dim.kernel > dim.length + 2 * dim.padding;
-      if (!dim.kernel || hangs_over || (dim.padding && !p.averaging.count_include_pad)) return 0;
-      taps *= double(dim.kernel);
-    }
-    return 1 / taps;
+  static Kernels variants(const PoolProblem& p) {
+    if (!p.averages) return {};
+    Kernels all = {kernel(p)};
+    if (gradient_is_an_average(p))
+      for (const Method<PoolProblem>& method : pool_methods)
+        for (Kernel& forward : method.variants(gradient_as_average(p))) all.push_back(std::move(forward));
+    return all;
   }
 
   // Whether the outputs that cover a tile lie side by side, in the order of the tile's dims.
@@ -97,23 +97,13 @@ struct PoolBoxBackward {
             fast_divmod(pieces), fast_divmod(inner), fast_divmod(groups(dim, sizes[a]))};
   }
 
-  // At stride 1 the windows that cover an input are a window themselves, padded from the other side. So if they have
-  // one divisor, the gradient is an average of the output's gradient, which the forward kernels are tuned for.
-  // Returns whether one of those takes it. An export holds only the one that its example needs.
+  // The forward kernels have their windows compiled in, or slide along whole rows, so they are faster than this one.
+  // Returns whether one of those takes the gradient. The general and the multi-pass kernels would be slower.
   static bool plan_as_forward(const PoolProblem& p, Plan& plan) {
-    if (!common_fraction(p) || !p.is_fixed()) return false;
-    PoolProblem mirrored = p;
-    mirrored.averaging.count_include_pad = true, mirrored.target.ignores_suits = false;
-    std::swap(mirrored.addresses[PoolProblem::Input], mirrored.addresses[PoolProblem::Output]);
-    for (PoolDim& dim : mirrored.dims) {
-      dim.padding = dim.kernel - 1 - dim.padding;
-      if (dim.stride != 1 || dim.padding > dim.kernel / 2) return false;
-      std::swap(dim.length, dim.outputs);
-      dim.strides = {dim.strides[PoolProblem::Output], dim.strides[PoolProblem::Input], dim.strides[PoolProblem::Input]};
-    }
-    const Method<PoolProblem>* const method = choose(pool_methods, mirrored);
+    const PoolProblem average = gradient_as_average(p);
+    const Method<PoolProblem>* const method = choose(pool_methods, average);
     Plan forward;
-    method->plan(mirrored, forward);
+    method->plan(average, forward);
     if (method == &pool_methods.back() || forward.scratch_bytes) return false;
     for (const Launch& launch : forward.launches)
       if (p.target.compiled && !p.target.compiled->count(launch.kernel.instance)) return false;
@@ -122,13 +112,14 @@ struct PoolBoxBackward {
   }
 
   static void plan(const PoolProblem& p, Plan& plan) {
-    if (kn("K_MIRROR", 1) && plan_as_forward(p, plan)) return;
+    if (kn("K_MIRROR", 1) && gradient_is_an_average(p) && plan_as_forward(p, plan)) return;
     const Tiling found = tiling(p);
-    const i64 threads = std::clamp<i64>(round_up(shared_bytes(found) / p.dtype.accumulator_bytes() / kn("K_PER", 56), warp_size), 64, shared_tile_most_threads);
+    const i64 threads = std::clamp<i64>(round_up(shared_bytes(found) / p.dtype.accumulator_bytes() / kn("K_PER", 72), warp_size), 64, shared_tile_most_threads);
     const auto [first, other, grouped] = buffers(found);
+    const i64 divisor = common_divisor(p);
     Items sizes = found.outputs();
     PoolBoxBackwardParams<Any> params = {found.params<NoArgmax>(found.inputs), found.walk(PoolProblem::Output, sizes, sizes), {},
-                                         int(first), int(first + other), common_fraction(p) && is_one_span(found), common_fraction(p)};
+                                         int(first), int(first + other), divisor && is_one_span(found), divisor ? 1 / double(divisor) : 0};
     for (int a = 0; a < 3; sizes[a] = found.inputs[a], ++a) params.passes[a] = pass(found, sizes, a, threads);
     plan.launch(kernel(p), params.pool.count, threads, shared_bytes(found), params);
   }

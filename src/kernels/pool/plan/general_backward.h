@@ -1,5 +1,5 @@
-// Chosen when: no other backward kernel suits, as for adaptive pooling of a single plane.
-// Example: adaptive_max_pool2d --shape 1,1,130,170 --output-size 50 --backward
+// Chosen when: no other backward kernel suits, as for adaptive pooling that enlarges a single plane.
+// Example: adaptive_max_pool2d --shape 1,1,30,40 --output-size 50 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_GENERAL_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_GENERAL_BACKWARD_H
 

@@ -1,6 +1,6 @@
-// Chosen when: the window is adaptive or too large to compile in, at most 32 windows cover an input, and there are
-// 2 planes or more.
-// Example: adaptive_avg_pool2d --shape 4,8,13,17 --output-size 5 --backward
+// Chosen when: no backward kernel before it suits, at most 32 windows cover an input, and there are 2 planes or more.
+// That is mostly adaptive pooling of a channels-last tensor.
+// Example: adaptive_avg_pool2d --shape 4,8,13,17 --layout channels_last --output-size 5 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_PLANES_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_PLANES_BACKWARD_H
 

@@ -1,5 +1,6 @@
-// Chosen when: the op is an average, over 32 windows cover an input, and the window is too large to compile in.
-// Example: avg_pool1d --shape 2,2,5000 --kernel-size 301 --stride 1 --backward
+// Chosen when: the op is an average, over 32 windows cover an input, and they are too large for pool_box_backward's
+// shared memory.
+// Example: avg_pool2d --shape 1,1,300,300 --kernel-size 141 --stride 1 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_PYRAMID_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_PYRAMID_BACKWARD_H
 

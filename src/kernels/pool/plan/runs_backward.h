@@ -1,4 +1,5 @@
-// Chosen when: the op is a maximum.
+// Chosen when: the op is a maximum that pool_small_backward does not suit, unless a tile's halo would be many times
+// the tile, or there is nearly an output for each input and few of them overlap.
 // Example: max_pool2d --shape 2,8,40,40 --kernel-size 13 --stride 1 --padding 6 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_RUNS_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_RUNS_BACKWARD_H
@@ -10,9 +11,9 @@ namespace stride_by_stride::plans {
 
 struct PoolRunsBackward {
   static constexpr const char* name = "pool_runs_backward";
-  static constexpr double most_cost = 8;
+  static constexpr double most_cost = 12;
 
-  static i64 piece(const PoolProblem& p) { return kn("K_PIECE", p.argmax_bytes == 8 || p.dtype.bytes == 8 ? 4 : 7); }
+  static i64 piece(const PoolProblem& p) { return kn("K_PIECE", p.dtype.bytes == 2 && p.argmax_bytes == 1 ? 7 : 5); }
 
   // A window may send its gradient to an input outside the tile. Along the slowest axis that has a choice, such a
   // slot is out of range. Along a faster one it would be another row's, so shared memory has a margin to catch it.
@@ -40,7 +41,12 @@ struct PoolRunsBackward {
     const Tiling found = tiling(p);
     return shared_bytes(found) <= p.target.shared_bytes && found.fits_in_ints();
   }
-  static bool suits(const PoolProblem& p) { return tiling(p).cost() <= most_cost; }
+  // The work grows with the outputs, each of which is loaded alone. So with few covering windows, a gather is
+  // faster if there are more outputs than inputs, or if there are many and it can move channels in vectors.
+  static bool suits(const PoolProblem& p) {
+    if (p.covering() > most_gathered) return tiling(p).cost() <= most_cost;
+    return p.outputs() <= (p.vec() >= 4 && p.channels().length > 4 && p.covering() <= 4 ? p.inputs() / 16 : 2 * p.inputs());
+  }
 
   static Kernel kernel(const PoolProblem& p, bool is_packed) {
     return {"pool/runs_backward.cuh", spell(name, p.dtype.name, p.argmax_type(), piece(p), is_packed)};
@@ -98,7 +104,7 @@ struct PoolRunsBackward {
     PoolRunsParams<Any, Any> params = {};
     params.pool = found.params<Any>(held(found));
     plan_slots(found, params);
-    const i64 wanted = std::clamp<i64>(round_up(params.slots / kn("K_PER", 36), warp_size), 64, shared_tile_most_threads);
+    const i64 wanted = std::clamp<i64>(round_up(params.slots / kn("K_PER", 32), warp_size), 64, shared_tile_most_threads);
     plan_cells(found, wanted, params);
     // The cells are shared evenly among as few rounds as will do. A large tile also needs threads to write it.
     const i64 even = ceil_div(params.count, ceil_div(params.count, std::min<i64>(wanted * 3 / 2, shared_tile_most_threads)));

@@ -1,11 +1,11 @@
-// Chosen when: the window is fixed, is not the whole input and has at most 128 taps, and at most 64 windows cover
-// an input.
+// Chosen when: the window is fixed and small, and a thread's stores cover whole vectors. For an average they need
+// not, unless the rows are very short.
 // Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SMALL_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_BACKWARD_H
 
 #include "../small_backward.cuh"
-#include "shared_tile.h"
+#include "backward_averages.h"
 #include "tiles.h"
 
 namespace stride_by_stride::plans {
@@ -24,12 +24,24 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     return taps(p) <= 128 && covering <= 64;
   }
 
+  // The work for each input grows with its covering windows, and a row that takes several stores leaves every sector
+  // partly written several times. The kernels that work in shared memory have neither cost, but have more overhead.
+  static bool suits(const PoolProblem& p) {
+    if (!TiledMethod::suits(p) || gradient_is_an_average(p)) return false;
+    const PoolDim& width = p.axis(2);
+    if (p.channels().length > (p.averages ? 1 : 4) || width.dilation > 1) return true;
+    const bool is_flat = !p.axis(0).is_pooled() && !p.axis(1).is_pooled();
+    const i64 vector = p.has_channels() ? 1 : p.vector_width(2, {PoolProblem::Input});
+    if (p.covering() > (p.averages && !is_flat ? 27 : 9)) return false;
+    if (p.averages) return is_flat || vector > 1 || width.length >= 16;
+    return (vector == p.most_vec() && vector % width.stride == 0) || (is_flat && width.kernel <= 3 && width.stride <= 2);
+  }
+
   static std::optional<Tile> tile(const PoolProblem& p, const Access& access) {
     const PoolDim &height = p.axis(1), &width = p.axis(2);
     const i64 cell = p.axis(0).stride * height.stride * width.stride;  // the inputs that one output adds to a tile
     if (taps(p) > most_taps_in_a_byte || cell > most_tile_registers) return {};
 
-    if (kn("K_NARROW", 0)) return narrow(p, access);
     // Take the widest vectors that the registers allow. Each tile must start on a whole vector of the input.
     i64 vec = access.vec, write = access.input_width;
     const auto columns_for = [&](i64 vector) { return vector / std::gcd(vector, width.stride); };
@@ -45,19 +57,13 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     i64 rows = 1, tallest = height.kernel > 1 || sharing(width) < 8 ? 4 : 1;
     if (access.along_channels) tallest = std::min(tallest, next_power_of_two(most_unrolled / (taps(p) * vec) + 1) / 2);
     while (rows < tallest && rows * columns * cell * vec <= most_tile_registers / 8) rows *= 2;
-    rows = std::max<i64>(rows * kn("K_ROWS", 2) / 2, 1), columns *= kn("K_COLS", 1);
-    return Tile{{p.axis(0).is_pooled() ? kn("K_DEEP", 1) : 1, no_taller_than(rows, height, access), columns},
+    return Tile{{1, no_taller_than(rows, height, access), columns},
                 int(vec),
                 int(std::min<i64>(access.output_width, columns)),
                 int(write),
                 access.is_packed};
   }
 
-  static Tile narrow(const PoolProblem& p, const Access& access) {
-    i64 write = access.input_width;
-    while (p.axis(2).stride % write) write /= 2;
-    return Tile{{1, p.axis(1).is_pooled() ? kn("K_NARROW", 0) : 1, 1}, access.vec, 1, int(write), access.is_packed};
-  }
   static Items items(const PoolProblem& p, const Tile& tile) {
     Items found = p.input_items(tile.vec);
     for (int a = 0; a < 3; ++a) found[a] = ceil_div(found[a], tile.outputs[a] * p.axis(a).stride);
@@ -70,7 +76,9 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
                   spell_taps(p, tile, 2), tile.read, tile.write, tile.is_packed)};
   }
   static PoolBackwardParams<Any, Any> params(const PoolProblem& p, const Items& items) {
-    return p.backward_params(items);
+    PoolBackwardParams<Any, Any> found = p.backward_params(items);
+    if (p.averages) found.geometry.divisor = common_divisor(p);  // It spares the kernel counting taps.
+    return found;
   }
 };
 
