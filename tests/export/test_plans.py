@@ -89,7 +89,7 @@ def test_another_window_takes_the_option():
     without, added = (
         pool_in_both(f"max_pool2d --backward {option}", *call) for option in ("", "--window 4,2,1")
     )
-    assert without == [("pool_small", "pool_general"), ("pool_small_backward", "pool_planes_backward")]
+    assert without == [("pool_small", "pool_general"), ("pool_small_backward", "pool_runs_backward")]
     assert added == [("pool_small",) * 2, ("pool_small_backward",) * 2]
     readme = files_of("max_pool2d --backward --window 4,2,1")["README.md"].decode()
     assert "| 4, 4 | 2, 2 | 1, 1 | 1, 1 |" in readme

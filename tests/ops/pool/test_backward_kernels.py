@@ -25,18 +25,22 @@ def check_training(data, call, dtype, mode, emulation):
         check(data, call, dtype, mode)
 
 
-def is_own_mirror(call):
-    """Whether the gradient may be an average too, which a forward kernel then computes."""
-    return all(axis.stride == 1 and axis.padding >= (axis.kernel - 1) // 2 for axis in call.windows)
+def is_an_average(call):
+    """Whether the gradient is an average too, which a forward kernel then computes."""
+    counts_padding, divisor = (*call.options, None)[:2]
+    has_one_divisor = counts_padding or divisor or not any(axis.padding for axis in call.windows)
+    return has_one_divisor and all(axis.stride == 1 for axis in call.windows)
 
 
 def is_within_limits(call):
     last = call.windows[-1]
     if isinstance(last, AdaptiveWindows):
-        return call.kind == "avg" or last.outputs != last.length > 1
+        if call.kind == "avg":
+            return any(axis.outputs != axis.length for axis in call.windows)
+        return last.outputs != last.length > 1
     if call.kind == "max":
         return last.kernel > 1 and last.dilation == 1
-    return not is_own_mirror(call)
+    return not is_an_average(call)
 
 
 @pytest.mark.parametrize(("kind", "dtype", "mode"), TRAININGS, ids=str)
@@ -52,7 +56,7 @@ def test_any_small_call_in_tiles_that_are_cut_along_any_dim(kind, dtype, mode, d
 OVERLAPPING = [
     # leading sizes, and each axis's length, kernel, stride and padding
     ((1,), [(7000, 40, 1, 20)]),
-    ((2,), [(1500, 700, 1, 0)]),
+    ((2,), [(1500, 700, 1, 9)]),
     ((1, 3), [(900, 251, 2, 100)]),
     ((1, 40), [(60, 21, 1, 10)]),
     ((1, 2), [(20, 13, 1, 6), (20, 13, 1, 6)]),
@@ -69,16 +73,20 @@ OVERLAPPING = [
 def test_heavily_overlapping_windows(kind, dtype, mode, leading, axes, data):
     call = Call(kind, leading, tuple(FixedWindows(*axis) for axis in axes))
     if kind == "avg":
-        call = call._replace(options=(not is_own_mirror(call) and data.draw(st.booleans()),))
+        call = call._replace(options=(axes[-1][2] > 1 and data.draw(st.booleans()),))
     check_training(data, call, dtype, mode, data.draw(emulations))
 
 
-@pytest.mark.parametrize("axes", [[(300, 40, 1, 20)], [(20, 17, 1, 8), (45, 18, 1, 9)]], ids=str)
-@settings(max_examples=6)
+@pytest.mark.parametrize(
+    "axes",
+    [[(300, 40, 1, 20)], [(300, 140, 1, 0)], [(20, 17, 1, 0), (45, 18, 1, 9)], [(7, 3, 1, 0)] * 2],
+    ids=str,
+)
+@settings(max_examples=4)
 @given(data=st.data())
 def test_the_gradient_of_an_average_at_stride_1_is_an_average(axes, data):
     options = data.draw(st.sampled_from([(), (False, 3)][: len(axes)]))
     call = Call("avg", (2, 1), tuple(FixedWindows(*axis) for axis in axes), options)
     with preferring("pool_box_backward"), launching(emulation=data.draw(emulations)) as launches:
-        check(data, call, F32, "train")
+        check(data, call, F32, "train", "packed")
     assert not any(launch.kernel.endswith("backward") for launch in launches)

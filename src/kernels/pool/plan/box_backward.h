@@ -56,13 +56,20 @@ struct PoolBoxBackward {
     return tiling(p).cost() <= most_cost;
   }
 
+  // The other forward kernels have their windows compiled in or slide along whole rows, which this one cannot match.
+  static bool is_faster(const Method<PoolProblem>& forward) {
+    const std::string_view its_name = forward.name;
+    return its_name != PoolPyramid::name && its_name != PoolTeams::name && its_name != PoolGeneral::name;
+  }
+
   static Kernel kernel(const PoolProblem& p) { return {"pool/box_backward.cuh", spell(name, p.dtype.name)}; }
   static Kernels variants(const PoolProblem& p) {
     if (!p.averages) return {};
     Kernels all = {kernel(p)};
     if (gradient_is_an_average(p))
       for (const Method<PoolProblem>& method : pool_methods)
-        for (Kernel& forward : method.variants(gradient_as_average(p))) all.push_back(std::move(forward));
+        if (is_faster(method))
+          for (Kernel& forward : method.variants(gradient_as_average(p))) all.push_back(std::move(forward));
     return all;
   }
 
@@ -97,18 +104,17 @@ struct PoolBoxBackward {
             fast_divmod(pieces), fast_divmod(inner), fast_divmod(groups(dim, sizes[a]))};
   }
 
-  // The forward kernels have their windows compiled in, or slide along whole rows, so they are faster than this one.
-  // Returns whether one of those takes the gradient. The general and the multi-pass kernels would be slower.
+  // Returns whether a forward kernel takes the gradient. An export may not hold the one that is needed.
   static bool plan_as_forward(const PoolProblem& p, Plan& plan) {
     const PoolProblem average = gradient_as_average(p);
-    const Method<PoolProblem>* const method = choose(pool_methods, average);
-    Plan forward;
-    method->plan(average, forward);
-    if (method == &pool_methods.back() || forward.scratch_bytes) return false;
-    for (const Launch& launch : forward.launches)
-      if (p.target.compiled && !p.target.compiled->count(launch.kernel.instance)) return false;
-    plan.launches = std::move(forward.launches);
-    return true;
+    for (const Method<PoolProblem>& method : pool_methods) {
+      if (!is_faster(method) || !method.fits(average) || !method.suits(average)) continue;
+      method.plan(average, plan);
+      const auto is_held = [&](const Launch& launch) { return p.target.compiled->count(launch.kernel.instance); };
+      if (!p.target.compiled || std::all_of(plan.launches.begin(), plan.launches.end(), is_held)) return true;
+      plan = Plan(plan.scratch);
+    }
+    return false;
   }
 
   static void plan(const PoolProblem& p, Plan& plan) {
