@@ -1,12 +1,12 @@
 // The gradient of average pooling, as a separable gather in shared memory.
 //
 // A block owns a tile of inputs. It loads the gradients of the windows that cover the tile, and divides each by its
-// divisor. It then turns windows into inputs one axis at a time. A thread makes a piece of neighbouring inputs, and
-// adds the windows that cover the whole piece only once. Those that end or start inside it make a suffix sum and a
-// prefix sum (after van Herk, and Gil and Werman). Nothing is subtracted, so a NaN reaches only its own window.
+// divisor. It then turns windows into inputs one axis at a time. Where many overlap, a thread makes a piece of
+// neighbouring inputs, and adds the windows that cover the whole piece only once. Those that end or start inside it
+// make a suffix sum and a prefix sum (after van Herk, and Gil and Werman). Nothing is ever subtracted, so a NaN or a
+// huge value reaches only its own window.
 //
-// Limits: every pooled axis has windows of 2 taps or more, and no more windows than inputs if they are adaptive.
-// The windows that cover one input fit in shared memory. Coordinates fit an int.
+// Limits: the windows that cover one input fit in shared memory. Coordinates and offsets within a tile are under 2^30.
 #ifndef STRIDE_BY_STRIDE_POOL_BOX_BACKWARD_CUH
 #define STRIDE_BY_STRIDE_POOL_BOX_BACKWARD_CUH
 
@@ -15,7 +15,7 @@
 
 namespace stride_by_stride {
 
-// These lengths are odd, so that neighbouring threads' pieces start in different banks.
+// These lengths are odd, so that the pieces and groups of neighbouring threads start in different banks.
 inline constexpr int box_long_piece = 15, box_short_piece = 7;
 inline constexpr int box_group = 15;
 
@@ -24,11 +24,13 @@ struct BoxPass {
   int piece;  // the inputs that a thread makes at a time, or 0 if the axis is not pooled
   int lines, windows, inputs;
   u32 every_stride;   // the bits whose number is a multiple of the stride
-  int inner, inner_bytes;
+  int inner, inner_bytes;  // the distance from one window of a line to the next, in elements and in bytes
   // Finding a piece's windows costs more than adding them. So a work item takes that piece in every line_teams-th
   // line, and at every inner_teams-th place within the inner dims.
   int line_teams;
-  FastDivmod inner_teams, pieces, places;
+  FastDivmod inner_teams;
+  FastDivmod pieces;  // the pieces of a line
+  FastDivmod places;  // `inner`, as a divisor
   FastDivmod groups;  // If very many windows cover an input, a line's are first added in this many groups.
 };
 
@@ -37,31 +39,32 @@ template <class T> struct PoolBoxBackwardParams {
   Walk walk;  // over the outputs that cover a tile
   BoxPass passes[3];
   int other_buffer, group_buffer;  // where these start in shared memory, after the first buffer
-  i64 is_flat;  // whether, besides, those outputs are one unbroken span
-  double fraction;                     // 1 over the divisor if every window has the same one, or else 0
+  double fraction;  // 1 over the divisor if every window has the same one, or else 0
+  i64 is_flat;  // whether it has, and the outputs that cover a tile are one unbroken span
 };
 
 #ifdef __CUDACC__
-// Loads the gradient of each window that covers the tile, and leaves in `shares` what each of its taps gets.
+// These two load the gradient of each window that covers the tile, and leave in `shares` what each of its taps gets.
+template <class T>
+__device__ __forceinline__ void load_flat_shares(const T* grad_output, int count, acc_t<T> fraction, acc_t<T>* shares) {
+  constexpr int steps = 16;  // the loads that a thread has in flight
+  const int lane = threadIdx.x % warp_size;
+  for (int i = (threadIdx.x - lane) * steps + lane; i < count; i += blockDim.x * steps) {
+    T grads[steps];
+#pragma unroll
+    for (int j = 0; j < steps; ++j) grads[j] = j * warp_size < count - i ? (grad_output + i)[j * warp_size] : T(0.0f);
+#pragma unroll
+    for (int j = 0; j < steps; ++j)
+      if (j * warp_size < count - i) shares[i + j * warp_size] = acc_t<T>(grads[j]) * fraction;
+  }
+}
+
 template <class T>
 __device__ __forceinline__ void load_shares(const PoolBoxBackwardParams<T>& p, const SharedTile<T, NoArgmax>& tile,
                                             acc_t<T>* shares) {
   using Real = acc_t<T>;
   const Walk& walk = p.walk;
   const Real common = Real(p.fraction);
-  if (int(p.is_flat)) {
-    constexpr int steps = 16;
-    const int count = tile.outputs[0] * tile.outputs[1] * tile.outputs[2] * tile.outputs[3];
-    for (int i = threadIdx.x / warp_size * warp_size * steps + threadIdx.x % warp_size; i < count; i += blockDim.x * steps) {
-      T grads[steps];
-#pragma unroll
-      for (int j = 0; j < steps; ++j) grads[j] = j * warp_size < count - i ? (tile.grad_output + i)[j * warp_size] : T(0.0f);
-#pragma unroll
-      for (int j = 0; j < steps; ++j)
-        if (j * warp_size < count - i) shares[i + j * warp_size] = Real(grads[j]) * common;
-    }
-    return;
-  }
   const TiledAxis& along = p.pool.axes[walk.dim];
   for (int i = threadIdx.x; i < walk.count; i += blockDim.x) {
     const WalkItem item(walk, i, tile.outputs);
@@ -81,6 +84,7 @@ __device__ __forceinline__ void load_shares(const PoolBoxBackwardParams<T>& p, c
     } else {
       Real across = 1;  // the taps along the axes on which the item does not step
       int first = 0;
+      const int step = walk.dim < 3 ? walk.step : 0;  // Channels have the same divisor.
 #pragma unroll
       for (int a = 0; a < 3; ++a) {
         const int output = tile.first_output[a] + item.at[a];
@@ -89,7 +93,7 @@ __device__ __forceinline__ void load_shares(const PoolBoxBackwardParams<T>& p, c
       }
 #pragma unroll
       for (int j = 0; j < walk_steps; ++j)
-        terms[j] = Real(grads[j]) * quotient<Real>(1, across * Real(along.counted(first + j * walk.step * (walk.dim < 3))));
+        terms[j] = Real(grads[j]) * quotient<Real>(1, across * Real(along.counted(first + j * step)));
     }
     Real* share = shares + item.slot;
 #pragma unroll
@@ -98,6 +102,7 @@ __device__ __forceinline__ void load_shares(const PoolBoxBackwardParams<T>& p, c
   }
 }
 
+// Adds the entries of a line from `first` to `end - 1`, which lie `bytes` apart.
 template <class Real> __device__ __forceinline__ Real sum_of(const Real* line, int bytes, int first, int end) {
   Real sum = 0;
 #pragma unroll 2
@@ -185,6 +190,7 @@ __device__ __forceinline__ void gather_pieces(const TiledAxis& axis, const BoxPa
         sums[Piece - 1] = sum_of(windows, bytes, first, end);
       }
 
+      // Add the suffixes of the windows that end inside the piece, and then the prefixes of those that start in it.
       const Real* window = past(windows, first * bytes);
 #pragma unroll
       for (int j = Piece - 2; j >= 0; --j) {
@@ -207,6 +213,7 @@ __device__ __forceinline__ void gather_pieces(const TiledAxis& axis, const BoxPa
   }
 }
 
+// Adds each line's windows in groups, so that a long range of them takes few loads.
 template <class Real> __device__ __forceinline__ void add_groups(const BoxPass& pass, const Real* from, Real* groups) {
   for (int i = threadIdx.x; i < pass.lines * int(pass.groups.value) * pass.inner; i += blockDim.x) {
     int line = i;
@@ -228,7 +235,9 @@ __global__ void __launch_bounds__(shared_tile_most_threads)
     const SharedTile<T, NoArgmax> tile(p.pool, block);
     Real *from = shared_memory<Real>() + tile.lead, *to = from + p.other_buffer;
     Real* const groups = shared_memory<Real>() + p.group_buffer;
-    load_shares(p, tile, from);
+    const int windows = tile.outputs[0] * tile.outputs[1] * tile.outputs[2] * tile.outputs[3];
+    if (int(p.is_flat)) load_flat_shares(tile.grad_output, windows, Real(p.fraction), from);
+    else load_shares(p, tile, from);
     __syncthreads();
 
 #pragma unroll 1

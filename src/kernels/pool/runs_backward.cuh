@@ -1,11 +1,12 @@
 // The gradient of max pooling, as a scatter into shared memory that needs no atomics.
 //
-// A block owns a tile of inputs, and each window that covers it adds its gradient at its argmax. So the work does not
-// grow with the window. Two facts keep any two threads from adding to one input at once, and fix the order of every sum:
-// along a row, the windows with the same argmax come in one unbroken run, which is added up first (a segmented
-// reduction); and rows of windows that are far enough apart share no input, so the block takes those together.
+// A block owns a tile of inputs, and each window that covers the tile adds its gradient at its argmax. So the work
+// does not grow with the window. Two facts keep threads from adding to one input at once, and fix the order of every
+// sum. Along a row, the windows with the same argmax form one unbroken run, which is added up first: a segmented
+// reduction. And rows of windows that are far enough apart share no input, so the block takes those rows together.
 //
-// Limits: it takes no dilation along the last pooled dim. Coordinates, indices and offsets within a tile fit an int.
+// Limits: the argmax comes from a forward pass. The last dim is pooled, with no dilation. Coordinates, torch's
+// indices and offsets within a tile are under 2^30.
 #ifndef STRIDE_BY_STRIDE_POOL_RUNS_BACKWARD_CUH
 #define STRIDE_BY_STRIDE_POOL_RUNS_BACKWARD_CUH
 
@@ -28,7 +29,8 @@ template <class T, class Argmax> struct PoolRunsParams {
   int restarts;
   FastDivmod restarts_per_layer;
 
-  // The argmax moves the slot by argmax * last_pitch, and by argmax / units[a] * carries[a] for each slower axis.
+  // An argmax has a digit for each axis, and so has a slot, in other units. So the argmax moves the slot by
+  // argmax * last_pitch, plus argmax / units[a] * carries[a] for depth and for height.
   FastDivmod units[2];
   int carries[2], last_pitch;
   int follows_window[3];  // 1 if the argmax counts from the window's start along this axis, and 0 if from the plane's
@@ -68,6 +70,7 @@ __device__ __forceinline__ void add_runs(const Params& p, const Real (&terms)[Pi
     }
     if (__shfl_down_sync(whole_warp, slot, neighbour) == slot && lane + neighbour < warp_size) slot = no_slot;
   }
+  // Warps that may hold parts of one run take turns.
   __syncthreads();
 #pragma unroll 1
   for (int turn = 0; turn < int(p.turns.value); ++turn) {
@@ -83,6 +86,8 @@ __device__ __forceinline__ void add_cell(const PoolRunsParams<T, Argmax>& p, con
   const TiledAxis &width = p.pool.axes[2], &along = p.pool.axes[p.dim];
   const int(&pitches)[4] = p.pool.walk.pitches;
   int grad_offset = 0, argmax_offset = 0, output = 0, room = 0, columns = tile.outputs[2] - at[2];
+  // `output` is our place along the axis on which we step, and `room` counts the outputs left there.
+  // `origin` is the slot from which the first column's argmax counts, but for that axis's part.
   u32 origin = corner + at[3];
 #pragma unroll
   for (int a = 0; a < 4; ++a) {
@@ -100,7 +105,7 @@ __device__ __forceinline__ void add_cell(const PoolRunsParams<T, Argmax>& p, con
   const int left = tile.first_output[2] + at[2], column_pitch = p.follows_window[2] * pitches[2];
 #pragma unroll
   for (int j = 0; j < Piece; ++j) column_origins[j] = origin + j * (u32(width.advance.value) * column_pitch);
-  if (int(width.scale.value) > 1) {
+  if (int(width.scale.value) > 1) {  // Adaptive windows are not evenly spaced.
 #pragma unroll
     for (int j = 1; j < Piece; ++j)
       column_origins[j] = origin + u32(width.start(left + j) - width.start(left)) * column_pitch;
@@ -108,7 +113,6 @@ __device__ __forceinline__ void add_cell(const PoolRunsParams<T, Argmax>& p, con
 
   const T* grad = tile.grad_output + grad_offset;
   const Argmax* winner = tile.argmax + argmax_offset;
-  acc_t<T> terms[Piece];
   T grads[Piece] = {};
   int argmax[Piece] = {}, count;
   const auto fetch = [&] {
@@ -127,6 +131,7 @@ __device__ __forceinline__ void add_cell(const PoolRunsParams<T, Argmax>& p, con
   for (int step = 1; step <= p.steps; ++step, output += p.step) {
     const u32 moved = u32(along.start(output)) * (p.follows_window[p.dim] * pitches[p.dim]);
     u32 slots[Piece];
+    acc_t<T> terms[Piece];
 #pragma unroll
     for (int j = 0; j < Piece; ++j) slots[j] = column_origins[j] + moved + u32(argmax[j]) * p.last_pitch;
 #pragma unroll
@@ -171,6 +176,7 @@ __global__ void __launch_bounds__(shared_tile_most_threads, 2)
         at[3] = p.cells[3].divmod(cell);
         at[2] = p.cells[2].divmod(cell) * p.spacing[2];
         at[1] = p.cells[1].divmod(cell) * p.spacing[1] + p.restarts_per_layer.divmod(layer);
+        // A spare thread gets a cell with no outputs, since it must reach the barriers.
         at[0] = cell < int(p.cells[0].value) ? cell * p.spacing[0] + layer : tile.outputs[0];
         add_cell<Piece, Packed>(p, tile, at, corner, my_turn, sums);
       }

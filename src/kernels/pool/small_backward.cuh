@@ -10,6 +10,7 @@
 
 #include "detail/backward.cuh"
 #include "detail/tiles.cuh"
+#include "detail/warp_stores.cuh"
 
 namespace stride_by_stride {
 
@@ -66,12 +67,16 @@ __global__ void __launch_bounds__(tile_threads)
     pool_small_backward(const __grid_constant__ PoolBackwardParams<T, Argmax> p) {
   constexpr bool averages = is_same<Argmax, NoArgmax>;
   constexpr int before = Reaching<W>::before, after = Reaching<W>::after;
+  constexpr int rows = D::advance * H::advance, stores = W::advance / Write;
+  constexpr bool stores_as_warp = Packed && Vec == 1 && stores >= 2 && stores <= 8 && rows <= 32;
   const Geometry& g = p.geometry;
   const Axis &depth = g.axes[0], &height = g.axes[1], &width = g.axes[2];
 
 
-  for (i64 i = global_thread_id(); i < g.count; i += total_threads()) {
-    const Site<int> site = g.site<Vec>(int(i));
+  // A warp that stores together stays together. Its spare lanes make the last tile again, and store none of it.
+  const int lane = stores_as_warp ? threadIdx.x % warp_size : 0;
+  for (i64 i = global_thread_id(); i - lane < g.count; i += total_threads()) {
+    const Site<int> site = g.site<Vec>(int(stores_as_warp ? minimum(i, g.count - 1) : i));
     const int d0 = site.at[0] * D::tile, h0 = site.at[1] * H::tile, w0 = site.at[2] * W::tile;
     const int front = d0 * D::stride, top = h0 * H::stride, left = w0 * W::stride;
     const T* first_grad = p.grad_output + site.output + g.output_offset(d0, h0, w0);
@@ -91,10 +96,10 @@ __global__ void __launch_bounds__(tile_threads)
     for (int d = -Reaching<D>::before; d < Reaching<D>::after; ++d) {
 #pragma unroll
       for (int h = -Reaching<H>::before; h < Reaching<H>::after; ++h) {
-        const bool exists = is_below(d0 + d, depth.outputs) && is_below(h0 + h, height.outputs);
+        const bool has_row = is_below(d0 + d, depth.outputs) && is_below(h0 + h, height.outputs);
         const RegisterRow<T, Vec, Read, before, after> grads(
             first_grad + (d * int(depth.output_stride) + h * int(height.output_stride)),
-            Packed ? 1 : int(width.output_stride), exists, w0, width.outputs, T(0.0f));
+            Packed ? 1 : int(width.output_stride), has_row, w0, width.outputs, T(0.0f));
         if constexpr (averages) {
           // An average is separable, so this row of windows is spread along the width only once.
           Sum<T, Vec> spread[W::advance] = {};
@@ -113,7 +118,7 @@ __global__ void __launch_bounds__(tile_threads)
         } else {
           const RegisterRow<Argmax, Vec, Read, before, after> argmax(
               first_argmax + (d * int(depth.argmax_stride) + h * int(height.argmax_stride)),
-              Packed ? 1 : int(width.argmax_stride), exists, w0, width.outputs, 0);
+              Packed ? 1 : int(width.argmax_stride), has_row, w0, width.outputs, 0);
 #pragma unroll
           for (int w = -before; w < after; ++w) {
             const Vector<acc_t<T>, Vec> grad = convert<acc_t<T>>(grads[w]);
@@ -136,16 +141,32 @@ __global__ void __launch_bounds__(tile_threads)
       }
     }
 
-    T* const corner = p.grad_input + site.input + g.input_offset(front, top, left);
+    const i64 corner = site.input + g.input_offset(front, top, left);
+    const auto exists = [&](int row) {
+      return is_below(front + row / H::advance, depth.length) && is_below(top + row % H::advance, height.length);
+    };
+    const auto offset = [&](int row) {
+      return row / H::advance * int(depth.input_stride) + row % H::advance * int(height.input_stride);
+    };
+    Vector<T, Vec> rounded[rows][W::advance];
 #pragma unroll
-    for (int row = 0; row < D::advance * H::advance; ++row) {
-      const int z = row / H::advance, y = row % H::advance;
-      Vector<T, Vec> rounded[W::advance];
+    for (int row = 0; row < rows; ++row)
 #pragma unroll
-      for (int x = 0; x < W::advance; ++x) rounded[x] = sums[z][y][x].rounded();
-      if (is_below(front + z, depth.length) && is_below(top + y, height.length))
-        write_row<Write>(corner + (z * int(depth.input_stride) + y * int(height.input_stride)),
-                         Packed ? 1 : int(width.input_stride), left, width.length, rounded);
+      for (int x = 0; x < W::advance; ++x) rounded[row][x] = sums[row / H::advance][row % H::advance][x].rounded();
+
+    if constexpr (stores_as_warp) {
+      u32 own_rows = 0;
+#pragma unroll
+      for (int row = 0; row < rows; ++row) own_rows |= u32(i < g.count && exists(row)) << row;
+      const WarpStores<T, Write, stores> warp(p.grad_input, corner, own_rows, int(width.length.value) - left);
+#pragma unroll
+      for (int row = 0; row < rows; ++row) warp.write(row, offset(row), rounded[row]);
+    } else {
+#pragma unroll
+      for (int row = 0; row < rows; ++row)
+        if (exists(row))
+          write_row<Write>(p.grad_input + corner + offset(row), Packed ? 1 : int(width.input_stride), left,
+                           width.length, rounded[row]);
     }
   }
 }

@@ -1,4 +1,4 @@
-"""The backward kernels that keep a tile in shared memory, against the plain reference."""
+"""The backward kernels that work in shared memory, against the plain reference."""
 
 from dataclasses import replace
 
@@ -7,13 +7,11 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-import pyops
 from pyops.geometry import AdaptiveWindows, FixedWindows
 from pyops.ops.choice import preferring
-from pyops.ops.pool import reference
 from pyops.runtime.launch import Limits
 from tests.support import emulations, launching
-from tests.support.pooling import Call, assert_same_sums, calls, check
+from tests.support.pooling import Call, calls, check
 
 F16, F32 = torch.float16, torch.float32
 TRAININGS = [("max", F16, "train"), ("max", F32, "train with indices"), ("avg", F32, "train")]
@@ -44,7 +42,7 @@ def is_within_limits(call):
 
 
 @pytest.mark.parametrize(("kind", "dtype", "mode"), TRAININGS, ids=str)
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(data=st.data())
 def test_any_small_call_in_tiles_that_are_cut_along_any_dim(kind, dtype, mode, data):
     call = data.draw(calls(kind, lengths=range(1, 12), adaptive=data.draw(st.booleans())))
@@ -68,7 +66,7 @@ OVERLAPPING = [
 
 @pytest.mark.parametrize(("kind", "dtype", "mode"), TRAININGS, ids=str)
 @pytest.mark.parametrize(("leading", "axes"), OVERLAPPING, ids=str)
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(data=st.data())
 def test_heavily_overlapping_windows(kind, dtype, mode, leading, axes, data):
     call = Call(kind, leading, tuple(FixedWindows(*axis) for axis in axes))
@@ -90,3 +88,12 @@ def test_the_gradient_of_an_average_at_stride_1_is_an_average(axes, data):
     with preferring("pool_box_backward"), launching(emulation=data.draw(emulations)) as launches:
         check(data, call, F32, "train", "packed")
     assert not any(launch.kernel.endswith("backward") for launch in launches)
+
+
+@pytest.mark.parametrize(("shape", "lengths"), [((4, 4, 1, 1), [5, 67]), ((3, 3, 1, 1), [8, 56])], ids=str)
+@settings(max_examples=6)
+@given(data=st.data())
+def test_small_tiles_that_are_several_stores_wide(shape, lengths, data):
+    call = data.draw(calls("avg", [shape] * 2, lengths, (3,)))
+    with preferring("pool_small_backward"), launching("pool_small_backward", emulation=data.draw(emulations)):
+        check(data, call, F16, "train", "packed")

@@ -1,5 +1,6 @@
 // What pool_runs_backward and pool_box_backward share: a tile of the input's gradient, which one block adds up in
 // shared memory and then writes once. Every array of four runs over depth, height, width and channels.
+// A slot is a place in shared memory. The parameter structs are laid out so that they have no padding bytes.
 #ifndef STRIDE_BY_STRIDE_POOL_DETAIL_SHARED_TILE_CUH
 #define STRIDE_BY_STRIDE_POOL_DETAIL_SHARED_TILE_CUH
 
@@ -43,13 +44,13 @@ struct TiledAxis {
 // How threads move a box between global memory, where it has any strides, and shared memory, where it is packed.
 // Finding an element costs more than moving it, so a work item takes `walk_steps` of them, spaced along one dim.
 struct Walk {
-  FastDivmod items[4];  // the work items along each dim
-  i64 dim;  // the dim along which an item steps
-  int count;            // the work items in all
-  int step;        // An item's elements lie this far apart.
-  int global_bytes, shared_bytes;  // That is so far apart in each memory.
-  int pitches[4];       // the box's strides in shared memory
-  int is_dim[4];        // 1 for that dim, and 0 for the others
+  FastDivmod items[4];             // the work items along each dim
+  i64 dim;                         // the dim along which an item steps
+  int is_dim[4];                   // 1 for that dim, and 0 for the others
+  int count;                       // the work items in all
+  int step;                        // the distance between an item's elements, along that dim
+  int global_bytes, shared_bytes;  // the same distance, in each memory
+  int pitches[4];                  // the box's strides in shared memory
 };
 
 // T is the element type, and Argmax the saved argmax's type or NoArgmax.
@@ -67,7 +68,7 @@ template <class T, class Argmax> struct SharedTileParams {
 #ifdef __CUDACC__
 // Stepping by a count of bytes takes one addition. With a count of elements, the compiler scales every index anew.
 template <class T> __device__ __forceinline__ T* past(T* address, int bytes) {
-  return (T*)(reinterpret_cast<const char*>(address) + bytes);
+  return reinterpret_cast<T*>(const_cast<char*>(reinterpret_cast<const char*>(address)) + bytes);
 }
 
 // The elements of one work item of a Walk, in a box that has been cut down to `sizes` at the tensor's edge.

@@ -15,6 +15,7 @@ struct PoolBoxBackward {
   static constexpr const char* name = "pool_box_backward";
   static constexpr double most_cost = 8;
 
+  // A piece pays where windows overlap, and a window must reach at least from its second input to its last.
   static i64 piece(const PoolDim& dim) {
     if (dim.most_covering() <= 2 || dim.kernel < box_short_piece - 1) return 1;
     return dim.kernel < box_long_piece - 1 ? box_short_piece : box_long_piece;
@@ -56,7 +57,7 @@ struct PoolBoxBackward {
     return tiling(p).cost() <= most_cost;
   }
 
-  // The other forward kernels have their windows compiled in or slide along whole rows, which this one cannot match.
+  // Most forward kernels have their windows compiled in, or slide along whole rows, and so are faster than this one.
   static bool is_faster(const Method<PoolProblem>& forward) {
     const std::string_view its_name = forward.name;
     return its_name != PoolPyramid::name && its_name != PoolTeams::name && its_name != PoolGeneral::name;
@@ -92,16 +93,18 @@ struct PoolBoxBackward {
     i64 lines = 1, inner = 1;
     for (int other = 0; other < 4; ++other)
       if (other != a) (other < a ? lines : inner) *= sizes[other];
-    u32 every_stride = 0;
-    for (i64 bit = 0; bit < 32; bit += dim.stride) every_stride |= 1u << bit;
     const i64 pieces = ceil_div(tiling.inputs[a], piece(dim));
     // The threads go first to the inner dims, which keeps a warp free of bank conflicts, and then to the lines.
     const i64 teams = std::max<i64>(threads / pieces, 1), most = std::max<i64>(teams, std::min<i64>(inner, warp_size));
     const i64 inner_teams = ceil_div(inner, ceil_div(inner, most));
-    const i64 line_teams = std::clamp<i64>(teams / inner_teams, 1, lines);
-    return {int(piece(dim)), int(lines), int(sizes[a]), int(tiling.inputs[a]), every_stride, int(inner),
-            int(inner * tiling.p->dtype.accumulator_bytes()), int(line_teams), fast_divmod(inner_teams),
-            fast_divmod(pieces), fast_divmod(inner), fast_divmod(groups(dim, sizes[a]))};
+    BoxPass found = {};
+    found.piece = int(piece(dim)), found.pieces = fast_divmod(pieces), found.groups = fast_divmod(groups(dim, sizes[a]));
+    found.lines = int(lines), found.windows = int(sizes[a]), found.inputs = int(tiling.inputs[a]);
+    found.inner = int(inner), found.places = fast_divmod(inner);
+    found.inner_bytes = found.inner * tiling.p->dtype.accumulator_bytes();
+    found.inner_teams = fast_divmod(inner_teams), found.line_teams = int(std::clamp<i64>(teams / inner_teams, 1, lines));
+    for (i64 bit = 0; bit < 32; bit += dim.stride) found.every_stride |= 1u << bit;
+    return found;
   }
 
   // Returns whether a forward kernel takes the gradient. An export may not hold the one that is needed.
@@ -118,14 +121,16 @@ struct PoolBoxBackward {
   }
 
   static void plan(const PoolProblem& p, Plan& plan) {
-    if (kn("K_MIRROR", 1) && gradient_is_an_average(p) && plan_as_forward(p, plan)) return;
+    if (gradient_is_an_average(p) && plan_as_forward(p, plan)) return;
     const Tiling found = tiling(p);
     const i64 threads = std::clamp<i64>(round_up(shared_bytes(found) / p.dtype.accumulator_bytes() / kn("K_PER", 72), warp_size), 64, shared_tile_most_threads);
     const auto [first, other, grouped] = buffers(found);
     const i64 divisor = common_divisor(p);
     Items sizes = found.outputs();
-    PoolBoxBackwardParams<Any> params = {found.params<NoArgmax>(found.inputs), found.walk(PoolProblem::Output, sizes, sizes), {},
-                                         int(first), int(first + other), divisor && is_one_span(found), divisor ? 1 / double(divisor) : 0};
+    PoolBoxBackwardParams<Any> params = {};
+    params.pool = found.params<NoArgmax>(found.inputs), params.walk = found.walk(PoolProblem::Output, sizes, sizes);
+    params.other_buffer = int(first), params.group_buffer = int(first + other);
+    params.fraction = divisor ? 1 / double(divisor) : 0, params.is_flat = divisor && is_one_span(found);
     for (int a = 0; a < 3; sizes[a] = found.inputs[a], ++a) params.passes[a] = pass(found, sizes, a, threads);
     plan.launch(kernel(p), params.pool.count, threads, shared_bytes(found), params);
   }

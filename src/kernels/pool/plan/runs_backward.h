@@ -1,5 +1,5 @@
-// Chosen when: the op is a maximum that pool_small_backward does not suit, unless a tile's halo would be many times
-// the tile, or there is nearly an output for each input and few of them overlap.
+// Chosen when: the op is a maximum that pool_small_backward does not suit. It leaves windows that are far larger than
+// a tile to pool_scatter_backward, and many outputs that hardly overlap to pool_planes_backward.
 // Example: max_pool2d --shape 2,8,40,40 --kernel-size 13 --stride 1 --padding 6 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_RUNS_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_RUNS_BACKWARD_H
@@ -13,6 +13,7 @@ struct PoolRunsBackward {
   static constexpr const char* name = "pool_runs_backward";
   static constexpr double most_cost = 12;
 
+  // The outputs that a thread takes from a row. An odd count spreads neighbouring threads over the banks.
   static i64 piece(const PoolProblem& p) { return kn("K_PIECE", p.dtype.bytes == 2 && p.argmax_bytes == 1 ? 7 : 5); }
 
   // A window may send its gradient to an input outside the tile. Along the slowest axis that has a choice, such a
@@ -24,6 +25,7 @@ struct PoolRunsBackward {
     const PoolDim& dim = p.axis(a);
     return is_slowest || tiling.inputs[a] == dim.length ? 0 : (dim.kernel ? dim.reach() : dim.most_taps()) - 1;
   }
+  // The sizes of the box in shared memory: the tile with its margins.
   static Items held(const Tiling& tiling) {
     Items sizes = tiling.inputs;
     for (int a = 0; a < 3; ++a) sizes[a] = std::min(sizes[a] + 2 * margin(tiling, a), tiling.p->axis(a).length);
@@ -39,13 +41,18 @@ struct PoolRunsBackward {
   static bool fits(const PoolProblem& p) {
     if (p.averages || p.axis(2).dilation != 1 || p.channels().weight || !Tiling::coordinates_fit(p)) return false;
     const Tiling found = tiling(p);
+    // The slot of an input beyond the tile must not wrap around into it.
+    const Items box = held(found);
+    for (i64 a = 2, pitch = box[3]; a >= 0; pitch *= box[a--])
+      if (p.axis(a).is_pooled() && p.axis(a).length > largest_int / 2 / pitch) return false;
     return shared_bytes(found) <= p.target.shared_bytes && found.fits_in_ints();
   }
   // The work grows with the outputs, each of which is loaded alone. So with few covering windows, a gather is
   // faster if there are more outputs than inputs, or if there are many and it can move channels in vectors.
   static bool suits(const PoolProblem& p) {
     if (p.covering() > most_gathered) return tiling(p).cost() <= most_cost;
-    return p.outputs() <= (p.vec() >= 4 && p.channels().length > 4 && p.covering() <= 4 ? p.inputs() / 16 : 2 * p.inputs());
+    const bool has_vectors = p.vec() >= 4 && p.channels().length > 4 && p.covering() <= 4;
+    return has_vectors ? p.outputs() <= p.inputs() / 16 : p.outputs() / 2 <= p.inputs();
   }
 
   static Kernel kernel(const PoolProblem& p, bool is_packed) {
@@ -83,7 +90,7 @@ struct PoolRunsBackward {
       return std::clamp<i64>(wanted / (volume(cells) / cells[a]), 1, most);
     };
     const auto steps = [&](int a) { return ceil_div(a == 2 ? cells[a] : outputs[a], stretched(a)); };
-    int dim = 0;
+    int dim = 0;  // Starting afresh costs more than a step, so take the axis with the most steps.
     for (int a = 1; a < (p.axis(2).kernel ? 3 : 2); ++a)
       if (2 * steps(a) > 3 * steps(dim)) dim = a;
     params.dim = dim, params.is_dim[dim] = 1, params.steps = int(steps(dim)), params.step = 1;

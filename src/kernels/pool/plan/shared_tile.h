@@ -22,12 +22,14 @@ struct Tiling {
 
   // Whether the coordinates along every dim, and torch's indices, fit an int.
   static bool coordinates_fit(const PoolProblem& p) {
+    double elements = 1;
     for (int a = 0; a < 4; ++a) {
       const PoolDim& dim = p.axis(a);
       const double scale = double(std::max({dim.kernel ? 1 : dim.outputs + 1, dim.weight, i64(1)}));
       if (double(dim.extent()) * scale > double(largest_int / 2)) return false;
+      elements *= double(std::max(dim.length, dim.outputs));
     }
-    return true;
+    return elements < 0x1p56;  // The bytes of any tile then fit an i64.
   }
 
   // Halves the tile, each time along the dim where that costs least, until bytes(tile) is within the budget.
@@ -59,9 +61,9 @@ struct Tiling {
   // Small tiles let a multiprocessor overlap the loads of some blocks with the stores of others, and a small tensor
   // needs them to fill the GPU. So a tile starts with at most `budget` bytes, and grows only while that saves much.
   template <class Bytes> static Tiling choose(const PoolProblem& p, i64 budget, Bytes bytes) {
-    const double worthwhile = double(kn("K_GAIN", 115)) / 100;
-    const i64 fair_share = p.inputs() / std::max(4 * p.target.multiprocessors, 1);
-    budget = std::min({budget, std::clamp<i64>(fair_share, 1024, budget) * p.dtype.accumulator_bytes(), i64(p.target.shared_bytes)});
+    constexpr double worthwhile = 1.15;
+    const i64 share = std::max<i64>(p.inputs() / std::max(4 * p.target.multiprocessors, 1), 1024);
+    budget = std::min<i64>({budget, std::min(share, budget) * p.dtype.accumulator_bytes(), p.target.shared_bytes});
     Tiling tiling = within(p, budget, bytes);
     // A multiprocessor should hold two blocks at least.
     while (tiling.cost() > worthwhile && (budget *= 2) <= p.target.shared_bytes / 2) {
@@ -134,19 +136,17 @@ struct Tiling {
 
   TiledAxis axis(int a) const {
     const PoolDim& dim = p->axis(a);
-    return {fast_divmod(dim.kernel ? dim.stride : dim.length),
-            fast_divmod(dim.kernel ? 1 : dim.outputs),
-            fast_divmod(tiles()[a]),
-            int((dim.kernel ? dim.reach() : dim.length) - 1),
-            int(dim.padding),
-            int(p->averaging.count_include_pad ? dim.padding : 0),
-            int(dim.length),
-            int(dim.outputs),
-            int(inputs[a]),
-            0,
-            int(stride(a, PoolProblem::Input)),
-            int(stride(a, PoolProblem::Output)),
-            int(stride(a, PoolProblem::Argmax))};
+    TiledAxis found = {};
+    found.advance = fast_divmod(dim.kernel ? dim.stride : dim.length);
+    found.scale = fast_divmod(dim.kernel ? 1 : dim.outputs);
+    found.extent = int((dim.kernel ? dim.reach() : dim.length) - 1);
+    found.padding = int(dim.padding), found.counted_padding = p->averaging.count_include_pad ? found.padding : 0;
+    found.length = int(dim.length), found.outputs = int(dim.outputs);
+    found.tiles = fast_divmod(tiles()[a]), found.tile = int(inputs[a]);
+    found.input_stride = int(stride(a, PoolProblem::Input));
+    found.output_stride = int(stride(a, PoolProblem::Output));
+    found.argmax_stride = int(stride(a, PoolProblem::Argmax));
+    return found;
   }
 
   // Plans a walk over a box of one tensor, which shared memory holds within a packed box of the sizes `held`.
@@ -167,6 +167,7 @@ struct Tiling {
     return found;
   }
 
+  // Shared memory holds the tile within a packed box of the sizes `held`.
   template <class Saved> SharedTileParams<Any, Saved> params(const Items& held) const {
     const PoolBackwardParams<Any, Saved> pool = p->backward_params<Saved>(tiles());
     return {pool.grad_input, pool.grad_output, pool.argmax, pool.geometry.outer, {axis(0), axis(1), axis(2), axis(3)},
