@@ -22,7 +22,7 @@ template <class T> struct TopkColumnsParams {
 template <class T, int K, int Width>
 __global__ void __launch_bounds__(128) topk_columns(const __grid_constant__ TopkColumnsParams<T> p) {
   using Key = ShortKey<T>;
-  constexpr int batch = maximum(K, 8);
+  constexpr int batch = maximum(K, Width == 1 && sizeof(T) <= 4 ? 16 : 8);
   const KeyCodec<T, Key> codec = {RadixOrder<T>(p.slices.largest), short_index_bits};
   const int length = p.slices.length;
   for (i64 number = global_thread_id() * Width; number < p.slices.count; number += total_threads() * Width) {
@@ -37,6 +37,7 @@ __global__ void __launch_bounds__(128) topk_columns(const __grid_constant__ Topk
       }
 #pragma unroll
       for (int first = 0; first < batch; first += K) {
+        if (first % 8 == 0 && start + first >= length) break;
 #pragma unroll
         for (int column = 0; column < Width; ++column) {
           Key fresh[K];

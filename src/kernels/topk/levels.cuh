@@ -21,6 +21,7 @@ inline constexpr int column_group = 32, groups_per_thread = 4;
 template <class T> struct TopkMaximaParams {
   Levels<T> levels;
   i64 below;         // the level to read
+  i64 builds_two;    // whether it builds two levels; the groups of the second are then the chunks of `below`
   FastDivmod tiles;  // the tiles in a slice; a tile has vectors_in_flight vectors for each thread of a block
 };
 
@@ -30,7 +31,7 @@ template <class T> struct TopkColumnMaximaParams {
 };
 
 #ifdef __CUDACC__
-// Builds the level over level `below`. T is the element type.
+// Builds one or two levels over level `below`. T is the element type.
 template <class T>
 __global__ void __launch_bounds__(maxima_threads) topk_maxima(const __grid_constant__ TopkMaximaParams<T> p) {
   const auto& level = p.levels.above[p.below];
@@ -41,8 +42,10 @@ __global__ void __launch_bounds__(maxima_threads) topk_maxima(const __grid_const
     const u32 first = p.tiles.divmod(slice) * tile_vectors, last = minimum(first + tile_vectors, vectors);
     const Row<T> row = p.levels.row(slice, p.below);
     T* const maxima = level.maxima + slice * level.pitch;
-    if (p.levels.slices.largest) write_maxima<true>(row, first, last, level.group_bits, maxima);
-    else write_maxima<false>(row, first, last, level.group_bits, maxima);
+    const auto& next = p.levels.above[p.below + p.builds_two];
+    T* const chunk_maxima = p.builds_two ? next.maxima + slice * next.pitch : nullptr;
+    if (p.levels.slices.largest) write_maxima<true>(row, first, last, level.group_bits, maxima, chunk_maxima);
+    else write_maxima<false>(row, first, last, level.group_bits, maxima, chunk_maxima);
   }
 }
 

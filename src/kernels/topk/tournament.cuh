@@ -26,6 +26,7 @@ template <class T> struct TopkTournamentParams {
   Levels<T> levels;
   i64 own_group_bits;  // If this is not 0, the block builds level 1 itself, from groups of 2^own_group_bits elements.
   i64 index_bits;      // the bits of a position in level 0
+  i64 guesses;         // whether the threads are enough for guess_threshold
   i64 most_survivors;  // A raised threshold lets at least k keys through, and at most this many.
   i64 list_capacity;   // the keys that a list holds: at least most_survivors, and a multiple of keys_per_thread
   i64 list_bytes;      // the distance between the two lists, which is a multiple of 16
@@ -43,8 +44,12 @@ template <class T, class Key> struct Tournament {
 
   // Step 1: start with every entry of the top level.
   __device__ __forceinline__ Tournament(const TopkTournamentParams<T>& params, i64 number, KeyCodec<T, Key> codec)
-      : p(params), slice(number), list(shared_memory<char>()), spare_list(list + p.list_bytes),
-        level(p.own_group_bits ? 1 : int(p.levels.count)), candidates{top_level(), codec, 0, nullptr, 0, nullptr} {
+      : p(params),
+        slice(number),
+        list(shared_memory<char>()),
+        spare_list(list + p.list_bytes),
+        level(p.own_group_bits ? 1 : int(p.levels.count)),
+        candidates{top_level(), codec, 0, nullptr, 0, nullptr} {
     candidates.vectors = candidates.row.vectors();
     for (int below = 0; below < level; ++below) candidates.codec.index_bits -= group_bits_over(below);
   }
@@ -68,7 +73,13 @@ template <class T, class Key> struct Tournament {
 
   __device__ __forceinline__ Key* survivors() const { return reinterpret_cast<Key*>(list); }
 
-  // Step 2, if the candidates are too many for a list: raise the threshold until few enough reach it.
+  // Step 2, if k is small: take a first threshold from the maxima of the threads' shares of the top level.
+  __device__ __forceinline__ void guess() {
+    const KeyCodec<T, Key>& codec = candidates.codec;
+    threshold = codec.key(guess_threshold(candidates.row, codec.order, p.levels.slices.k), codec.last_index());
+  }
+
+  // Step 2 otherwise, and whenever too many reach the threshold for a list: raise it until few enough do.
   __device__ __forceinline__ void narrow() {
     Bins* const bins = reinterpret_cast<Bins*>(list);
     threshold = raise_threshold(candidates, threshold, p.levels.slices.k, p.most_survivors, bins);
@@ -106,7 +117,9 @@ __global__ void __launch_bounds__(1024) topk_tournament(const __grid_constant__ 
   for (i64 number = blockIdx.x; number < slices.count; number += gridDim.x) {
     Tournament<T, Key> tournament(p, number, codec);
     u32 count = tournament.candidates.row.end - tournament.candidates.row.begin;
-    for (bool is_crowded = count > p.most_survivors;;) {
+    bool is_crowded = count > p.most_survivors;
+    if (Few && is_crowded && p.guesses) tournament.guess(), is_crowded = false;
+    while (true) {
       if (is_crowded) tournament.narrow();
       count = tournament.select();
       is_crowded = count > p.list_capacity;
@@ -115,8 +128,8 @@ __global__ void __launch_bounds__(1024) topk_tournament(const __grid_constant__ 
       tournament.template open_groups<Hinted>(count);
     }
     // Step 5: sort the survivors, and write the best k.
-    write_in_order<Few>(tournament.survivors(), count, slices.k, slices[number], codec,
-                        tournament.candidates.row.begin, reinterpret_cast<Bins*>(tournament.spare_list));
+    write_in_order<Few>(tournament.survivors(), count, slices.k, slices[number], codec, tournament.candidates.row.begin,
+                        reinterpret_cast<Bins*>(tournament.spare_list));
     __syncthreads();  // The next slice overwrites the lists.
   }
 }

@@ -12,7 +12,8 @@ import pyops
 from pyops.geometry import Layout
 from pyops.ops.choice import preferring
 from pyops.ops.topk import reference
-from pyops.runtime import trace
+from pyops.runtime import T4, trace
+from pyops.runtime.emulator import Emulation
 from tests.support import (
     DTYPES,
     FLAVOURS,
@@ -72,6 +73,60 @@ def test_in_registers(kernel, dtype, least, most, data):
     k = data.draw(st.integers(least, most))
     length = data.draw(st.integers(k, 70) | st.sampled_from([16, 64, 256, 1000]))
     check(data, kernel, [kernel], dtype, length, k, [(), (3,), (2, 4), (40,)])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shortest", "longest"), [(BF16, 17, 512), (F32, 513, 1024), (F64, 17, 100)], ids=str
+)
+@settings(max_examples=15)
+@given(data=st.data())
+def test_short_rows_sort_whole(dtype, shortest, longest, data):
+    length = data.draw(st.integers(shortest, longest) | st.just(longest - 1))
+    k = data.draw(st.integers(17, length) | st.just(length))
+    check(data, "topk_short_rows", ["topk_short_rows"], dtype, length, k, [(), (2, 3), (11,)])
+
+
+@pytest.mark.parametrize("strides", [(7, 1), (9, 1), (1, 9001)])
+def test_a_team_takes_several_rows_if_they_are_many(strides):
+    plain = values((9001, 7), BF16, "special")
+    small_gpu = Emulation(limits=T4._replace(multiprocessors=1))
+    with preferring("topk_short_rows"), launching("topk_short_rows", emulation=small_gpu) as launches:
+        found = pyops.topk(place(plain, Layout(plain.shape, strides)).view, 5)
+    assert launches[0].grid * launches[0].block < len(plain)
+    assert_same(found.indices, reference.topk(plain, 5)[1])
+    assert_same(found.values, reference.topk(plain, 5)[0], bitwise=True)
+
+
+def test_short_rows_touch_each_sector_once():
+    plain = values((1024, 7), F32)
+    with pyops.profile() as report:
+        found = pyops.topk(plain, 6)
+    assert report.totals["global_load_sectors"] == plain.nbytes // 32
+    assert report.totals["global_store_sectors"] == (found.values.nbytes + found.indices.nbytes) // 32
+
+
+@pytest.mark.parametrize(
+    ("dtype", "least", "most"),
+    [(F32, 1, 24), (F16, 49, 96), (torch.int8, 97, 192), (BF16, 193, 512), (torch.int64, 25, 48)],
+    ids=str,
+)
+@settings(max_examples=20)
+@given(data=st.data())
+def test_filter(dtype, least, most, data):
+    k = data.draw(st.integers(least, most))
+    length = data.draw(st.integers(k, 1100) | st.sampled_from([1024, 3001]))
+    check(data, "topk_filter", ["topk_filter"], dtype, length, k, [(), (3,), (2, 5)])
+
+
+@pytest.mark.parametrize("dtype", [F32, torch.int8], ids=str)
+@pytest.mark.parametrize("flavour", FLAVOURS)
+def test_filter_raises_a_threshold_that_too_many_reach(dtype, flavour):
+    """The best values come 512 positions apart, so a few groups hold them all."""
+    best_first = values((512, 16), dtype, flavour).flatten().sort(descending=True).values
+    plain, k = best_first.view(512, 16).t().flatten(), 20 if dtype == F32 else 150
+    with preferring("topk_filter"), launching("topk_filter"):
+        found = pyops.topk(place(plain, Layout(plain.shape)).view, k)
+    assert_same(found.indices, reference.topk(plain, k)[1])
 
 
 def test_columns_side_by_side():
@@ -135,7 +190,9 @@ def test_hints_spare_most_of_an_opened_group():
 @settings(max_examples=4)
 @given(data=st.data())
 def test_two_levels(dtype, data):
-    check(data, "topk_levels", ["topk_maxima", "topk_tournament"], dtype, 600_001, 9, [()])
+    """The first launch builds both, unless k is too large for that."""
+    k = data.draw(st.sampled_from([9, 391]))
+    check(data, "topk_levels", ["topk_maxima", "topk_tournament"], dtype, 600_001, k, [()])
 
 
 @pytest.mark.parametrize("dtype", SOME, ids=str)
@@ -174,7 +231,9 @@ def test_unsorted_winners_come_by_index_past_4096_whatever_the_kernel(k, method,
     assert_same(indices, best_first if k == 4096 else best_first.sort().values)
 
 
-@pytest.mark.parametrize("method", ["topk_short_rows", "topk_tournament", "topk_sort", "topk_general"])
+@pytest.mark.parametrize(
+    "method", ["topk_short_rows", "topk_filter", "topk_tournament", "topk_sort", "topk_general"]
+)
 @pytest.mark.parametrize("dtype", [F32, F16, BF16], ids=str)
 @pytest.mark.parametrize("largest", [True, False])
 def test_nans_of_every_sign_and_payload_tie(method, dtype, largest, device):
@@ -196,7 +255,7 @@ def test_merging_keeps_ties_in_order(device):
 
 
 @pytest.mark.parametrize(
-    "method", ["general", "short_rows", "columns", "tournament", "levels", "sort", "radix"]
+    "method", ["general", "short_rows", "columns", "filter", "tournament", "levels", "sort", "radix"]
 )
 @pytest.mark.parametrize("strides", [(2**31 + 1, 1), (1, 2**26)])
 @pytest.mark.huge

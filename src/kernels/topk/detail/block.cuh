@@ -7,7 +7,18 @@
 namespace stride_by_stride {
 
 #ifdef __CUDACC__
-template <class Count> struct PrefixSum { Count before, total; };
+// The lowest and the highest of some radix keys, whose type is Unsigned.
+template <class Unsigned> struct Extremes {
+  Unsigned lowest = ~Unsigned(0), highest = 0;
+
+  __device__ __forceinline__ void include(Unsigned key) {
+    lowest = minimum(lowest, key), highest = maximum(highest, key);
+  }
+};
+
+template <class Count> struct PrefixSum {
+  Count before, total;
+};
 
 template <class Count> __device__ __forceinline__ Count warp_inclusive_scan(Count value) {
 #pragma unroll
@@ -27,6 +38,15 @@ template <class Unsigned> __device__ __forceinline__ Unsigned warp_maximum(Unsig
   return value;
 }
 
+__device__ __forceinline__ u32 warp_sum(u32 value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(whole_warp, value);
+#else
+  for (int distance = 1; distance < warp_size; distance *= 2) value += shuffle_xor(value, distance);
+  return value;
+#endif
+}
+
 // Returns the sum of `value` over the threads before this one, and over all. The whole block calls it.
 template <class Count> __device__ __forceinline__ PrefixSum<Count> block_exclusive_scan(Count value) {
   __shared__ Count warp_sums[warp_size];
@@ -36,8 +56,7 @@ template <class Count> __device__ __forceinline__ PrefixSum<Count> block_exclusi
   if (lane == warp_size - 1) warp_sums[warp] = in_warp;
   __syncthreads();
   const Count own = lane < blockDim.x / warp_size ? warp_sums[lane] : 0, warps = warp_inclusive_scan(own);
-  return {__shfl_sync(whole_warp, warps - own, warp) + in_warp - value,
-          __shfl_sync(whole_warp, warps, warp_size - 1)};
+  return {__shfl_sync(whole_warp, warps - own, warp) + in_warp - value, __shfl_sync(whole_warp, warps, warp_size - 1)};
 }
 
 // One bin of a histogram, with the number of items in the bins above it and in itself.

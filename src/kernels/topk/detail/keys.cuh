@@ -60,11 +60,15 @@ template <class T, class Key> struct KeyCodec {
   __device__ __forceinline__ RadixKey<T> radix_key(Key key) const { return RadixKey<T>(u64(key >> index_bits)); }
   __device__ __forceinline__ u32 index(Key key) const { return ~u32(u64(key)) & last_index(); }
 
-  // Writes the element that has `key` to position `slot` of the outputs. The key gives its value, except that a zero
-  // or a NaN is read again for its own bits.
+  // Returns the value that has `key`. A zero or a NaN is read again for its own bits, by calling read().
+  template <class Read> __device__ __forceinline__ T value(Key key, Read read) const {
+    return order.is_ambiguous(radix_key(key)) ? read() : order.value(radix_key(key));
+  }
+
+  // Writes the element that has `key` to position `slot` of the outputs.
   __device__ __forceinline__ void write(const Slice<T>& slice, u32 slot, Key key, u32 first_index = 0) const {
     const u32 at = index(key) - first_index;
-    slice.values[slot] = order.is_ambiguous(radix_key(key)) ? slice.input[at] : order.value(radix_key(key));
+    slice.values[slot] = value(key, [&] { return slice.input[at]; });
     slice.indices[slot] = at;
   }
 };

@@ -10,6 +10,7 @@ namespace stride_by_stride {
 
 inline constexpr int most_levels = 6;
 inline constexpr int vectors_in_flight = 4;  // the loads that a thread issues before it waits for one
+inline constexpr int chunk_vectors = vectors_in_flight * warp_size;  // A chunk is what a warp loads at a time.
 
 template <class T> struct Levels {
   Slices<T> slices;
@@ -53,8 +54,10 @@ template <bool Largest, class T> __device__ __forceinline__ acc_t<T> best_of(Raw
 }
 
 // The block writes the maxima of the groups from vector `first` up to vector `last`. Both lie between groups.
+// If `chunk_maxima` is not null, it gets the maximum of each chunk, and `first` lies between chunks too.
 template <bool Largest, class T>
-__device__ __forceinline__ void write_maxima(const Row<T>& row, u32 first, u32 last, int group_bits, T* maxima) {
+__device__ __forceinline__ void write_maxima(const Row<T>& row, u32 first, u32 last, int group_bits, T* maxima,
+                                             T* chunk_maxima = nullptr) {
   constexpr int loads = vectors_in_flight;
   const int lane = threadIdx.x % warp_size, lane_bits = group_bits - vector_bits<T>, lanes = 1 << lane_bits;
   for (u32 start = first + (threadIdx.x - lane) * loads; start < last; start += blockDim.x * loads) {
@@ -84,6 +87,13 @@ __device__ __forceinline__ void write_maxima(const Row<T>& row, u32 first, u32 l
       const u32 number = start + v * warp_size + lane;
       if (number < last) maxima[number >> lane_bits] = T(mine);
     }
+    if (!chunk_maxima) continue;
+#pragma unroll
+    for (int v = 1; v < loads; ++v) best[0] = better_of<Largest>(best[0], best[v]);
+#pragma unroll 1
+    for (int distance = lanes; distance < warp_size; distance *= 2)
+      best[0] = better_of<Largest>(best[0], shuffle_xor(best[0], distance));
+    if (lane == 0) chunk_maxima[start / chunk_vectors] = T(best[0]);
   }
 }
 #endif

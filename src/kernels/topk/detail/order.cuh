@@ -27,19 +27,19 @@ __device__ __forceinline__ void for_mine(Key (&mine)[keys_per_thread], int count
     if (at < count) work(mine[i], at);
 }
 
-// A bucket sort: it deals the keys into bins by radix key, compares each only with those of its own bin, and calls
-// visit(slot, key). If ties or an outlier crowd a bin, it changes no key and returns false.
+// A bucket sort: it deals the keys into bins, compares each only with those of its own bin, and calls visit(slot, key).
+// Where values are few, the bins also part ties by index. If a bin is crowded, it changes no key and returns false.
 template <class T, class Key, class Visit>
-__device__ __forceinline__ bool order_by_bins(Key* keys, int count, KeyCodec<T, Key> codec, Bins* bins,
-                                              Visit visit) {
+__device__ __forceinline__ bool order_by_bins(Key* keys, int count, KeyCodec<T, Key> codec, Bins* bins, Visit visit) {
   Key mine[keys_per_thread];
   Extremes<RadixKey<T>> radix_keys;
   for_mine(mine, count, [&](Key& key, int at) { key = keys[at], radix_keys.include(codec.radix_key(key)); });
   bins[threadIdx.x] = {};
   radix_keys = block_extremes(radix_keys);
-  const int shift = shift_into_bins(radix_keys.highest - radix_keys.lowest);
+  const Key best = codec.key(radix_keys.highest, 0);
+  const int shift = shift_into_bins(best - codec.key(radix_keys.lowest, codec.last_index()));
   u32* const counts = reinterpret_cast<u32*>(bins);
-  const auto bin_of = [&](Key key) { return u32((radix_keys.highest - codec.radix_key(key)) >> shift); };
+  const auto bin_of = [&](Key key) { return u32(u64((best - key) >> shift)); };
   for_mine(mine, count, [&](Key key, int) { atomicAdd(counts + bin_of(key), 1u); });
   __syncthreads();
 

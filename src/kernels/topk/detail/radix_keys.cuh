@@ -45,6 +45,18 @@ template <class T> struct RadixOrder {
     }
   }
 
+  // Returns the radix keys of the elements that are packed in some words, packed as the elements are.
+  template <int N> __device__ __forceinline__ Vector<RadixKey<T>, N> radix_keys(Vector<RadixKey<T>, N> words) const {
+#pragma unroll
+    for (RadixKey<T>& word : words.items) {
+      if constexpr (bits >= 32) word = radix_key(bit_cast<T>(word));
+      else if constexpr (!is_float<T>) word ^= radix_key(T()) * (~0u / all);
+      else if constexpr (has_max_with_nan) word = radix_key_pair(word);
+      else word = radix_key(bit_cast<T>(u16(word))) | radix_key(bit_cast<T>(u16(word >> 16))) << 16;
+    }
+    return words;
+  }
+
   // Returns a value that beats no other.
   __device__ __forceinline__ T worst() const { return flip ? value(0) : lowest<T>(); }
 

@@ -38,7 +38,10 @@ template <class T, int Dims = tuned_slice_dims> struct Slices {
 
 #ifdef __CUDACC__
   template <class Index> __device__ __forceinline__ Slice<T> operator[](Index slice) const {
-    const Offsets<3> at = starts.offsets(slice);
+    // Most calls have one batch dim, which needs no division.
+    const i64* const steps = starts.dims[0].strides;
+    const Offsets<3> at = int(starts.rank) <= 1 ? Offsets<3>{{slice * steps[0], slice * steps[1], slice * steps[2]}}
+                                                : starts.offsets(slice);
     return {{input + at.of[0], strides[0]}, {values + at.of[1], strides[1]}, {indices + at.of[2], strides[2]}};
   }
 #endif

@@ -2,6 +2,7 @@
 #ifndef STRIDE_BY_STRIDE_TOPK_DETAIL_THRESHOLD_CUH
 #define STRIDE_BY_STRIDE_TOPK_DETAIL_THRESHOLD_CUH
 
+#include "bisect.cuh"
 #include "block.cuh"
 #include "hints.cuh"
 #include "keys.cuh"
@@ -62,15 +63,6 @@ template <class T, class Key> struct Candidates {
   }
 };
 
-// The lowest and the highest of some radix keys, whose type is Unsigned.
-template <class Unsigned> struct Extremes {
-  Unsigned lowest = ~Unsigned(0), highest = 0;
-
-  __device__ __forceinline__ void include(Unsigned key) {
-    lowest = minimum(lowest, key), highest = maximum(highest, key);
-  }
-};
-
 // Returns the extremes over all threads of the block. There must be a barrier between two calls.
 template <class Unsigned> __device__ __forceinline__ Extremes<Unsigned> block_extremes(Extremes<Unsigned> own) {
   __shared__ Unsigned lowest, highest;
@@ -80,6 +72,22 @@ template <class Unsigned> __device__ __forceinline__ Extremes<Unsigned> block_ex
   if (threadIdx.x % warp_size == 0) atomicMin(&lowest, own.lowest), atomicMax(&highest, own.highest);
   __syncthreads();
   return {lowest, highest};
+}
+
+// Returns a radix key that at least k of a row's elements reach: about the k-th best of the threads' own maxima.
+// If the threads are several times k, and ties are rare, few more reach it. A barrier does the counting.
+template <class T>
+__device__ __forceinline__ RadixKey<T> guess_threshold(const Row<T>& row, RadixOrder<T> order, u32 k) {
+  const RadixKey<T> worst = order.radix_key(order.worst());
+  RadixKey<T> best = worst;
+#pragma unroll 4
+  for (u32 position = row.begin + threadIdx.x; position < row.end; position += blockDim.x)
+    best = maximum(best, order.radix_key(row.origin[position * row.stride]));
+  Extremes<RadixKey<T>> own;
+  if (const RadixKey<T> in_warp = warp_maximum(best); in_warp > worst) own.include(in_warp);
+  const auto [lowest, highest] = block_extremes(own);
+  return bisect(worst, lowest, highest, k, k + k / 8 + 2,
+                [&](RadixKey<T> probe) { return __syncthreads_count(best >= probe); });
 }
 
 // One thread's share of a histogram.

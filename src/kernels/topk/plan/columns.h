@@ -9,8 +9,12 @@
 
 namespace stride_by_stride::plans {
 
-struct TopkColumns : InRegisters {
+struct TopkColumns {
   static constexpr const char* name = "topk_columns";
+  static constexpr int most_kept = 16, threads = 128;
+
+  static bool fits(const TopkProblem& p) { return has_short_keys(p) && p.k <= most_kept; }
+  static int kept(const TopkProblem& p) { return int(next_power_of_two(p.k)); }
 
   // A thread walks a whole slice, so there must be many, or they must be short.
   static bool suits(const TopkProblem& p) {

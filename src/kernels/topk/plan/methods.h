@@ -3,6 +3,7 @@
 #define STRIDE_BY_STRIDE_TOPK_PLAN_METHODS_H
 
 #include "columns.h"
+#include "filter.h"
 #include "general.h"
 #include "gradient.h"
 #include "levels.h"
@@ -14,7 +15,8 @@
 namespace stride_by_stride::plans {
 
 inline const Methods<TopkProblem> topk_methods =
-    methods<TopkProblem, TopkColumns, TopkShortRows, TopkLevels, TopkTournament, TopkSort, TopkRadix, TopkGeneral>();
+    methods<TopkProblem, TopkColumns, TopkShortRows, TopkFilter, TopkLevels, TopkTournament, TopkSort, TopkRadix,
+            TopkGeneral>();
 
 inline const Methods<TopkGradientProblem> topk_backward_methods = methods<TopkGradientProblem, TopkGradient>();
 

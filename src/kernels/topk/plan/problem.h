@@ -39,7 +39,9 @@ struct TopkProblem : Problem {
 
   TopkProblem(const Operand& input, const Operand& values, const Operand& indices, int dim, bool wants_largest,
               bool wants_sorted, const Target& device)
-      : Problem{device}, dtype(input.dtype), addresses{input.address, values.address, indices.address},
+      : Problem{device},
+        dtype(input.dtype),
+        addresses{input.address, values.address, indices.address},
         largest(wants_largest) {
     if ((error = check(input, values, indices, dim)) || (is_empty = values.count() == 0)) return;
     length = input.sizes[dim], k = values.sizes[dim], sorted = wants_sorted || k <= always_sorted;
@@ -84,6 +86,12 @@ struct TopkProblem : Problem {
     for (int d = 0; d < dims; ++d)
       if (batch.list[d].strides[0] % elements) return false;
     return addresses[0] % (elements * dtype.bytes) == 0;
+  }
+
+  // Whether tensor 0, 1 or 2, whose slices have `size` elements, is a contiguous (count, size) matrix.
+  bool is_dense(int tensor, i64 size) const {
+    return (size == 1 || strides[tensor] == 1) && batch.rank() <= 1 &&
+           (count == 1 || batch.list.back().strides[tensor] == size);
   }
 
   template <int Capacity = tuned_slice_dims> Slices<Any, Capacity> slices() const {

@@ -1,4 +1,6 @@
-// Chosen when: rows have up to 4,096 elements for k up to 2, up to 2,048 for k up to 8, or up to 1,024 for k up to 16.
+// Chosen when: rows have up to 128 elements, or up to 256 if those are narrow or k is up to 16, or up to 512 for k up
+// to 8. Aligned rows may have 1,024 for k up to 8, and 4,096 for k up to 2. It also takes rows of up to 1,024 if k is
+// over 3/8 of their length, rounded up to a power of two.
 // Example: topk --shape 4096,256 --k 8
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_SHORT_ROWS_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_SHORT_ROWS_H
@@ -8,30 +10,90 @@
 
 namespace stride_by_stride::plans {
 
-struct TopkShortRows : InRegisters {
+struct TopkShortRows {
   static constexpr const char* name = "topk_short_rows";
+  static constexpr int usual_kept = 16;
+  static constexpr i64 shortest_unstaged_bytes = 512;
+  static constexpr i64 warp_traffic_bytes = 4096;  // This keeps enough loads in flight, and pays for a warp's setup.
 
-  // A sorting network's work for each element grows with k. A tournament's does not, but it pays for each row.
-  static bool suits(const TopkProblem& p) { return p.length <= (p.k <= 2 ? 4096 : p.k <= 8 ? 2048 : 1024); }
+  static int most_kept(const TopkProblem& p) { return p.dtype.bytes == 8 ? usual_kept : 2 * usual_kept; }
+  static bool in_vectors(const TopkProblem& p) {
+    return p.strides[0] == 1 && p.length % p.width() == 0 && p.is_aligned(p.width(), p.batch.rank());
+  }
+  // Lanes that read long aligned rows straight from global memory are coalesced well enough, and need no tile.
+  static bool is_staged(const TopkProblem& p) {
+    return !in_vectors(p) || p.k > usual_kept || p.length * p.dtype.bytes < shortest_unstaged_bytes;
+  }
 
-  static Kernel kernel(const TopkProblem& p, int keys, int width) {
-    return {"topk/short_rows.cuh", spell(name, p.dtype.name, keys, width)};
+  // Returns the keys that a lane keeps. It folds a row if k of them fit, unless sorting all of it is less work.
+  static int kept(const TopkProblem& p) {
+    if (p.k <= usual_kept) return int(next_power_of_two(p.k));
+    // Keys of 32 bits leave registers for more, which saves shuffles.
+    const i64 longest_for_usual = p.k <= most_kept(p) ? 64 : p.dtype.bytes <= 2 ? 128 : usual_kept * warp_size;
+    return p.length > longest_for_usual ? most_kept(p) : usual_kept;
+  }
+
+  // More lanes need less of a tile and read longer runs of memory, but each doubling costs every lane one more merge.
+  static i64 lanes(const TopkProblem& p) {
+    i64 share = p.count >= p.busy_threads() / 8 ? 16 * std::max(kept(p), 2) : 32;
+    if (is_staged(p)) share = std::min<i64>(share, p.dtype.bytes == 8 ? 32 : 64);
+    if (p.k > kept(p)) share = kept(p);  // The team must hold the whole row.
+    // Unstaged rows take the larger team where the length divides exactly.
+    return std::min<i64>(next_power_of_two(ceil_div(p.length + !is_staged(p), share)), warp_size);
+  }
+
+  // An odd distance between rows, in units of what a team reads at once, sends the teams to different banks.
+  static i64 pitch(const TopkProblem& p) {
+    if (!in_vectors(p)) return p.is_dense(0, p.length) ? p.length : p.length | 1;
+    const i64 unit = std::max<i64>(lanes(p) / 2, 1) * p.width();
+    return unit * p.dtype.bytes >= bank_row_bytes ? p.length : (ceil_div(p.length, unit) | 1) * unit;
+  }
+
+  static TopkShortRowsParams<Any> params(const TopkProblem& p) {
+    const i64 teams = warp_size / lanes(p), traffic = teams * (p.length * p.dtype.bytes + p.k * i64(sizeof(i64)));
+    // A team takes several tiny rows, if that leaves enough warps to fill the GPU.
+    const i64 rounds = std::min(warp_traffic_bytes / traffic, p.count / teams / (4 * p.busy_threads() / warp_size));
+    const i64 rows = teams * (is_staged(p) ? std::max<i64>(rounds, 1) : 1);
+    const i64 tile = is_staged(p) ? round_up(rows * pitch(p) + p.width() - 1, p.width()) : 0;
+    return {p.slices(),
+            ceil_log2(lanes(p)),
+            rows,
+            pitch(p),
+            tile,
+            tile * p.dtype.bytes + staged_keys_bytes(p, rows * p.k),
+            in_vectors(p),
+            p.is_dense(0, p.length),
+            p.is_dense(1, p.k) && p.is_dense(2, p.k),
+            fast_divmod(ceil_div(p.length, p.width())),
+            fast_divmod(p.k)};
+  }
+
+  static bool fits(const TopkProblem& p) {
+    return has_short_keys(p) && (p.k <= usual_kept || p.length <= most_kept(p) * warp_size) &&
+           short_rows_warps * params(p).warp_bytes <= p.target.shared_bytes;
+  }
+
+  // A sorting network's work for each element grows with k. A filter's does not, but it pays for each row.
+  static bool suits(const TopkProblem& p) {
+    if (p.k <= 8) return p.length <= (is_staged(p) ? 512 : p.k <= 2 ? 4096 : 1024);
+    const i64 longest = p.k <= usual_kept || p.dtype.bytes <= 2 ? 256 : 128;
+    return p.length <= longest || 8 * p.k > 3 * next_power_of_two(p.length);
+  }
+
+  static Kernel kernel(const TopkProblem& p, int keys, bool staged) {
+    return {"topk/short_rows.cuh", spell(name, p.dtype.name, keys, staged)};
   }
   static Kernels variants(const TopkProblem& p) {
     Kernels all;
-    for (int keys = 1; keys <= most_kept; keys *= 2)
-      for (const int width : {1, p.width()}) all.push_back(kernel(p, keys, width));
+    for (int keys = 1; keys <= most_kept(p); keys *= 2)
+      for (const bool staged : {true, keys > usual_kept}) all.push_back(kernel(p, keys, staged));
     return all;
   }
 
   static void plan(const TopkProblem& p, Plan& plan) {
-    const bool in_vectors = p.strides[0] == 1 && p.length % p.width() == 0 && p.is_aligned(p.width(), p.batch.rank());
-    const int width = in_vectors ? p.width() : 1;
-    // More lanes read longer runs of memory, but each doubling costs every lane one more merge.
-    const int per_lane = p.count >= p.busy_threads() / 8 ? 8 * std::max(kept(p), 2) : 16;
-    const int lane_bits = ceil_log2(std::clamp<i64>(p.length / std::max(per_lane, 2 * width), 1, warp_size));
-    plan.launch(kernel(p, kept(p), width), ceil_div(p.count << lane_bits, threads), threads, 0,
-                TopkShortRowsParams<Any>{p.slices(), lane_bits});
+    const TopkShortRowsParams<Any> arguments = params(p);
+    plan.launch(kernel(p, kept(p), is_staged(p)), ceil_div(p.count, arguments.warp_rows * short_rows_warps),
+                short_rows_threads, short_rows_warps * arguments.warp_bytes, arguments);
   }
 };
 

@@ -1,4 +1,4 @@
-// Chosen when: slices have at least 512 elements and at least 3 k, and are too long, or k too large, for registers.
+// Chosen when: slices have at least 512 elements and at least 3 k, and are too long, or k too large, for one warp.
 // Example: topk --shape 64,128256 --dtype bfloat16 --k 50
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_TOURNAMENT_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_TOURNAMENT_H
@@ -17,6 +17,13 @@ struct TopkTournament {
   static i64 list_capacity(const TopkProblem& p) { return round_up(p.k + p.k / 2 + 32, keys_per_thread); }
   static i64 most_survivors(const TopkProblem& p) { return p.k + p.k / 8 + 8; }
 
+  // The maxima of this many threads give a first threshold that a list has room for.
+  static i64 guessing_threads(const TopkProblem& p) { return 5 * p.k / 2; }
+  // Bytes tie too often for a guess, and across a strided dim the few more groups that it opens are costly.
+  static bool guesses(const TopkProblem& p, i64 threads) {
+    return threads >= guessing_threads(p) && p.dtype.bytes > 1 && !p.lies_across();
+  }
+
   // With groups of G, a block chooses among length / G maxima and then reads k * G elements again.
   // That costs least where G is near the square root of length / k.
   static int group_bits(const TopkProblem& p, i64 length, int most_bits) {
@@ -31,8 +38,9 @@ struct TopkTournament {
   // Returns the fewest threads that can sort a list and fill the GPU, but no more than the `busy` that have work.
   static i64 threads_for(const TopkProblem& p, i64 busy) {
     const i64 filling = std::max(ceil_div(p.busy_threads(), p.count), std::min<i64>(busy / 16, 256));
-    const i64 sorting = list_capacity(p) / keys_per_thread;
-    return next_power_of_two(std::max({std::min({filling, busy, most_threads}), sorting, fewest_threads}));
+    const i64 sorting = list_capacity(p) / keys_per_thread,
+              guessing = std::min(guessing_threads(p), 2 * fewest_threads);
+    return next_power_of_two(std::max({std::min({filling, busy, most_threads}), sorting, guessing, fewest_threads}));
   }
 
   // A list may hold a histogram instead, and the second list may hold the block's own level.
@@ -70,8 +78,8 @@ struct TopkTournament {
                            Plan& plan) {
     plan.launch(kernel(p, p.key(), list_capacity(p) <= few_keys, hinted), p.count, threads,
                 shared_bytes(p, threads, own_bits),
-                TopkTournamentParams<Any>{levels, own_bits, p.index_bits(), most_survivors(p), list_capacity(p),
-                                          list_bytes(p, threads)});
+                TopkTournamentParams<Any>{levels, own_bits, p.index_bits(), guesses(p, threads), most_survivors(p),
+                                          list_capacity(p), list_bytes(p, threads)});
   }
   static void plan(const TopkProblem& p, Plan& plan) {
     const i64 threads = threads_for(p, p.length / (p.width() * vectors_in_flight));

@@ -1,0 +1,58 @@
+// Chosen when: k is up to 384, and slices are too long for topk_short_rows but have at most 12 kB. Many slices may have
+// 24 kB, or 32 kB across a strided dim, if k is over 48 or the elements are bytes.
+// Example: topk --shape 4096,1000 --dtype float16 --k 64
+#ifndef STRIDE_BY_STRIDE_TOPK_PLAN_FILTER_H
+#define STRIDE_BY_STRIDE_TOPK_PLAN_FILTER_H
+
+#include "../filter.cuh"
+#include "registers.h"
+
+namespace stride_by_stride::plans {
+
+struct TopkFilter {
+  static constexpr const char* name = "topk_filter";
+  static constexpr int most_kept = 16;
+  // With a quarter of the list to spare, random data seldom needs a second threshold.
+  static constexpr int filling_lanes = warp_size * 3 / 4;
+
+  // Returns the keys that a lane sorts. Bytes need room for those that tie with the k-th.
+  static int kept(const TopkProblem& p) {
+    const i64 ties = p.dtype.bytes == 1 ? p.length / 256 : 0;
+    return int(std::min<i64>(next_power_of_two(ceil_div(p.k + ties, filling_lanes)), most_kept));
+  }
+  // An odd number of vectors sends the tiles of a block's warps to different banks.
+  static i64 warp_bytes(const TopkProblem& p) {
+    const i64 capacity = kept(p) * warp_size, slice_bytes = round_up(p.positions() * p.dtype.bytes, vector_bytes);
+    return (capacity * i64(sizeof(u16)) + std::max(slice_bytes, staged_keys_bytes(p, capacity))) | vector_bytes;
+  }
+  static bool fits(const TopkProblem& p) {
+    return has_short_keys(p) && p.k <= most_kept * warp_size && warp_bytes(p) <= p.target.shared_bytes;
+  }
+
+  // Long slices leave shared memory for too few warps. A tournament needs little, but its work grows with k and ties.
+  static bool suits(const TopkProblem& p) {
+    const bool spares_much = (p.k > 48 || p.dtype.bytes == 1) && p.count >= 4 * p.target.multiprocessors;
+    const i64 most_bytes = (!spares_much ? 12 : p.lies_across() ? 32 : 24) * 1024;
+    // Across a strided dim, topk_levels has wider loads, and for a small k it reads little again.
+    if (p.lies_across() && p.k < 16 && p.length > 3072) return false;
+    return p.k <= most_kept * filling_lanes && p.length * p.dtype.bytes <= most_bytes;
+  }
+
+  static Kernel kernel(const TopkProblem& p, int keys) { return {"topk/filter.cuh", spell(name, p.dtype.name, keys)}; }
+  static Kernels variants(const TopkProblem& p) {
+    Kernels all;
+    for (int keys = 1; keys <= most_kept; keys *= 2) all.push_back(kernel(p, keys));
+    return all;
+  }
+
+  static void plan(const TopkProblem& p, Plan& plan) {
+    // Small blocks share out the rows most evenly, but a streaming multiprocessor holds at most 32 blocks.
+    i64 warps = p.lies_across() ? most_filter_warps : warp_bytes(p) <= 3072 ? 2 : 1;
+    while (warps * warp_bytes(p) > p.target.shared_bytes) warps /= 2;
+    plan.launch(kernel(p, kept(p)), ceil_div(p.count, warps), warps * warp_size, warps * warp_bytes(p),
+                TopkFilterParams<Any>{p.slices(), ceil_log2(warps), warp_bytes(p)});
+  }
+};
+
+}  // namespace stride_by_stride::plans
+#endif
