@@ -166,7 +166,7 @@ __global__ void __launch_bounds__(most_filter_threads) topk_filter(const __grid_
     const Row<T> row(slice.input, length);
     if (row.stride == 1) {
       stage_packed(row, tile_of(warp), codec.order.worst());
-      finish_copies();
+      wait_for_async_copies();
       __syncwarp();
     } else {
       const u32 owner = threadIdx.x & (warps - 1);
@@ -174,7 +174,7 @@ __global__ void __launch_bounds__(most_filter_threads) topk_filter(const __grid_
       stage_strided<32>(slices[minimum(first + owner, slices.count - 1)].input, length, threadIdx.x >> p.warp_bits,
                         warp_size, tile_of(owner));
       if (length + lane < row.vectors() * vector_width<T>) tile_of(warp)[length + lane] = codec.order.worst();
-      finish_copies();
+      wait_for_async_copies();
       __syncthreads();
     }
     if (first + warp >= slices.count) continue;

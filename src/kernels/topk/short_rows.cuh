@@ -63,7 +63,7 @@ template <class T, int K, bool Staged> struct ShortRows {
         int row = at;
         const int index = p.vectors.divmod(row) * width;
         const T* const from = p.dense_input ? all.origin + at * width : p.slices[first + row].input.first + index;
-        start_copy<width>(tile + row * int(p.pitch) + index, from);
+        copy_async<width>(tile + row * int(p.pitch) + index, from);
       }
     } else if (p.dense_input) {
       stage_packed(all, tile, T());
@@ -73,7 +73,7 @@ template <class T, int K, bool Staged> struct ShortRows {
       for (int row = team; row < rows; row += teams)
         stage_strided<8>(p.slices[first + row].input, length, member, lanes, tile + row * int(p.pitch));
     }
-    finish_copies();
+    wait_for_async_copies();
     __syncwarp();
     return start;
   }

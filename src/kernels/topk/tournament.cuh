@@ -28,7 +28,7 @@ template <class T> struct TopkTournamentParams {
   i64 index_bits;      // the bits of a position in level 0
   i64 guesses;         // whether the threads are enough for guess_threshold
   i64 most_survivors;  // A raised threshold lets at least k keys through, and at most this many.
-  i64 list_capacity;   // the keys that a list holds: at least most_survivors, and a multiple of keys_per_thread
+  i64 list_capacity;   // the keys that a list holds: a vector more than most_survivors, in whole keys_per_thread
   i64 list_bytes;      // the distance between the two lists, which is a multiple of 16
 };
 
@@ -85,7 +85,7 @@ template <class T, class Key> struct Tournament {
     threshold = raise_threshold(candidates, threshold, p.levels.slices.k, p.most_survivors, bins);
   }
 
-  // Step 3: list the candidates that reach the threshold, as far as they fit, and return how many reach it.
+  // Step 3: list the candidates that reach the threshold, if they fit, and return how many reach it.
   __device__ __forceinline__ u32 select() const {
     return list_survivors(candidates, threshold, survivors(), p.list_capacity);
   }

@@ -9,7 +9,7 @@
 namespace stride_by_stride {
 
 #ifdef __CUDACC__
-__device__ __forceinline__ u32 multiply_add(u32 a, u32 b, u32 c) {
+__device__ __forceinline__ u32 mad_lo(u32 a, u32 b, u32 c) {
   asm("mad.lo.u32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
   return c;
 }
@@ -21,7 +21,7 @@ template <bool Short, class Key> __device__ __forceinline__ void put_better_firs
     first = max(a, b);
     // The worse key is a + b - first. As two multiply-adds that runs on the idle multipliers, where min() would
     // share a unit with max(). Our grids have one row, and the compiler cannot know that and drop the factors.
-    second = multiply_add(first, -gridDim.y, multiply_add(a, gridDim.y, b));
+    second = mad_lo(first, -gridDim.y, mad_lo(a, gridDim.y, b));
   } else {
     const bool swap = is_better(b, a);
     first = swap ? b : a, second = swap ? a : b;

@@ -15,7 +15,7 @@ __device__ __forceinline__ u32 warp_uniform(u32 value) { return __shfl_sync(whol
 
 // Starts to copy N elements, of 4, 8 or 16 bytes in all, from global to shared memory. An asynchronous copy needs no
 // register, so any number can be in flight.
-template <int N, class T> __device__ __forceinline__ void start_copy(T* to, const T* from) {
+template <int N, class T> __device__ __forceinline__ void copy_async(T* to, const T* from) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   constexpr int bytes = N * sizeof(T);
   const u32 address = __cvta_generic_to_shared(to);
@@ -28,7 +28,7 @@ template <int N, class T> __device__ __forceinline__ void start_copy(T* to, cons
 }
 
 // Waits for this thread's copies. Other threads may read them after a barrier.
-__device__ __forceinline__ void finish_copies() {
+__device__ __forceinline__ void wait_for_async_copies() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
@@ -40,7 +40,7 @@ template <class T> __device__ __forceinline__ void stage_packed(const Row<T>& ro
   const u32 lane = threadIdx.x % warp_size, first = row.begin != 0, last = row.end / width;
 #pragma unroll 1
   for (u32 number = first + lane; number < last; number += warp_size)
-    start_copy<width>(tile + number * width, row.origin + number * width);
+    copy_async<width>(tile + number * width, row.origin + number * width);
   if ((row.begin | row.end) % width) {  // Each half of the warp takes one ragged end.
     const bool is_ragged = lane < half_warp ? first : last >= first && row.end % width;
     const u32 position = (lane < half_warp ? 0 : last * width) + lane % half_warp;
@@ -55,7 +55,7 @@ __device__ __forceinline__ void stage_strided(Line<const T> line, int length, in
   const i64 jump = step * line.stride;
   if constexpr (sizeof(T) >= 4) {
 #pragma unroll 4
-    for (int index = first; index < length; index += step, next += jump) start_copy<1>(tile + index, next);
+    for (int index = first; index < length; index += step, next += jump) copy_async<1>(tile + index, next);
   } else {  // These are too narrow for an asynchronous copy, so Loads of them wait in registers.
 #pragma unroll 1
     for (int start = first; start < length; start += Loads * step) {

@@ -6,6 +6,7 @@
 #include "block.cuh"
 #include "hints.cuh"
 #include "keys.cuh"
+#include "packed.cuh"
 #include "rows.cuh"
 
 namespace stride_by_stride {
@@ -35,31 +36,54 @@ template <class T, class Key> struct Candidates {
   }
 
   // The block calls visit(radix_key, position) once for each candidate whose radix key is at least `least`.
-  // A thread has Loads vectors in flight.
-  template <int Loads, class Visit> __device__ __forceinline__ void for_each(RadixKey<T> least, Visit visit) const {
-    for (u32 start = threadIdx.x; start < vectors; start += Loads * blockDim.x) {
-      u32 numbers[Loads];
-      RawVector loaded[Loads];
-      bool wanted[Loads];
+  template <class Visit> __device__ __forceinline__ void for_each(RadixKey<T> least, Visit visit) const {
+    for (u32 at = threadIdx.x; at < vectors; at += blockDim.x) {
+      const u32 number = vector_number(at);
+      if (!may_reach(number, least)) continue;
+      const RowVector<T> items = bit_cast<RowVector<T>>(row.vector(number, T()));
 #pragma unroll
-      for (int v = 0; v < Loads; ++v) {
-        if (start + v * blockDim.x >= vectors) break;
-        numbers[v] = vector_number(start + v * blockDim.x);
-        wanted[v] = may_reach(numbers[v], least);
-        if (wanted[v]) loaded[v] = row.vector(numbers[v], T());
-      }
-#pragma unroll
-      for (int v = 0; v < Loads; ++v) {
-        if (start + v * blockDim.x >= vectors) break;
-        if (!wanted[v]) continue;
-#pragma unroll
-        for (int i = 0; i < vector_width<T>; ++i) {
-          const RadixKey<T> radix_key = codec.order.radix_key(bit_cast<RowVector<T>>(loaded[v]), i);
-          const u32 position = numbers[v] * vector_width<T> + i;
-          if (radix_key >= least && row.holds(position)) visit(radix_key, position);
-        }
+      for (int i = 0; i < vector_width<T>; ++i) {
+        const RadixKey<T> radix_key = codec.order.radix_key(items, i);
+        const u32 position = number * vector_width<T> + i;
+        if (radix_key >= least && row.holds(position)) visit(radix_key, position);
       }
     }
+  }
+
+  // Marks the candidates that reach the threshold, in Loads vectors that are a block's width apart. Ties are settled
+  // a vector at a time, so it may also mark the ties that follow the threshold in its own vector.
+  template <int Loads> __device__ __forceinline__ Marks<T> mark(u32 start, Key threshold) const {
+    constexpr int width = vector_width<T>;
+    const RadixKey<T> least = codec.radix_key(threshold);
+    const u32 last_with_ties = codec.index(threshold) / width;
+    u32 numbers[Loads];
+    RawVector loaded[Loads];
+    bool wanted[Loads];
+#pragma unroll
+    for (int v = 0; v < Loads; ++v) {  // All the loads are issued before the first one is needed.
+      if (start + v * blockDim.x >= vectors) break;
+      numbers[v] = vector_number(start + v * blockDim.x);
+      wanted[v] = may_reach(numbers[v], least) && (numbers[v] <= last_with_ties || least < codec.order.all);
+      if (wanted[v]) loaded[v] = row.vector(numbers[v], T());
+    }
+    Marks<T> marks;
+#pragma unroll
+    for (int v = 0; v < Loads; ++v) {
+      if (start + v * blockDim.x >= vectors) break;
+      if (!wanted[v]) continue;
+      marks.mark(v, codec.order.radix_keys(bit_cast<RadixVector<T>>(loaded[v])), least + (numbers[v] > last_with_ties));
+      if (numbers[v] * width >= row.begin && numbers[v] < row.end / width) continue;
+#pragma unroll 1
+      for (int i = 0; i < width; ++i)
+        if (!row.holds(numbers[v] * width + i)) marks.clear(v, i);
+    }
+    return marks;
+  }
+
+  // Returns the key of the candidates' i-th element.
+  __device__ __forceinline__ Key key(u32 i) const {
+    const u32 position = vector_number(i / vector_width<T>) * vector_width<T> + i % vector_width<T>;
+    return codec.key(codec.order.radix_key(row.origin[position * row.stride]), position);
   }
 };
 
@@ -106,7 +130,7 @@ __device__ __forceinline__ Key raise_threshold(const Candidates<T, Key>& candida
                                                Bins* bins) {
   const KeyCodec<T, Key>& codec = candidates.codec;
   Extremes<RadixKey<T>> own;
-  candidates.template for_each<1>(codec.radix_key(threshold), [&](RadixKey<T> key, u32) { own.include(key); });
+  candidates.for_each(codec.radix_key(threshold), [&](RadixKey<T> key, u32) { own.include(key); });
   const auto [lowest, highest] = block_extremes(own);
   threshold = maximum(threshold, codec.key(lowest, codec.last_index()));
   Key span = codec.key(highest, 0) - threshold;
@@ -115,7 +139,7 @@ __device__ __forceinline__ Key raise_threshold(const Candidates<T, Key>& candida
     const int shift = shift_into_bins(span);
     bins[threadIdx.x] = {};
     __syncthreads();
-    candidates.template for_each<1>(codec.radix_key(threshold), [&](RadixKey<T> radix_key, u32 position) {
+    candidates.for_each(codec.radix_key(threshold), [&](RadixKey<T> radix_key, u32 position) {
       const Key key = codec.key(radix_key, position), excess = key - threshold;
       if (!(key < threshold) && !(span < excess)) atomicAdd(counts + u32(u64(excess >> shift)), 1u);
     });
@@ -128,23 +152,31 @@ __device__ __forceinline__ Key raise_threshold(const Candidates<T, Key>& candida
   }
 }
 
-// Lists up to `capacity` of the keys that reach the threshold, in any order, and returns how many reach it.
+// Returns how many keys reach the threshold, with up to a vector of ties, and lists them if they fit, in any order.
+// Few lanes find one at the same time, so they only note which it is. Whole warps make the keys afterwards.
 template <class T, class Key>
 __device__ __forceinline__ u32 list_survivors(const Candidates<T, Key>& candidates, Key threshold, Key* list,
                                               u32 capacity) {
+  constexpr int loads = minimum(Marks<T>::vectors, 4);
   __shared__ u32 count;
   __syncthreads();
   if (threadIdx.x == 0) count = 0;
   __syncthreads();
-  constexpr int loads = sizeof(T) >= 4 ? 4 : 2;
-  candidates.template for_each<loads>(candidates.codec.radix_key(threshold), [&](RadixKey<T> radix_key, u32 position) {
-    const Key key = candidates.codec.key(radix_key, position);
-    if (key < threshold) return;
-    const u32 slot = atomicAdd(&count, 1u);
-    if (slot < capacity) list[slot] = key;
-  });
+  for (u32 start = threadIdx.x; start < candidates.vectors; start += loads * blockDim.x) {
+    Marks<T> marks = candidates.template mark<loads>(start, threshold);
+    if (!marks.mask) continue;
+#pragma unroll 1
+    for (u32 slot = atomicAdd(&count, marks.count()); marks.mask && slot < capacity; ++slot) {
+      const auto [v, item] = marks.pop();
+      list[slot] = (start + v * blockDim.x) * vector_width<T> + item;
+    }
+  }
   __syncthreads();
-  return count;
+  const u32 total = count;
+  if (total > capacity) return total;
+  for (u32 slot = threadIdx.x; slot < total; slot += blockDim.x) list[slot] = candidates.key(u32(u64(list[slot])));
+  __syncthreads();
+  return total;
 }
 #endif
 
