@@ -134,7 +134,7 @@ def test_a_case_may_give_out_its_starting_values(device):
 
 
 def test_a_pointer_of_the_wrong_type_is_named():
-    assert "must point to double, not to float" in str(check(case("cpu", x=torch.zeros(20).double())))
+    assert "declare it as `double*`" in str(check(case("cpu", x=torch.zeros(20).double())))
 
 
 def test_a_compile_error_gives_the_readers_line():

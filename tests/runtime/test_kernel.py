@@ -111,7 +111,7 @@ def test_a_template_is_named_with_its_arguments(device):
     out, kernel = torch.empty_like(x), pyops.Kernel(SCALE, "mine::scale<half, 3>")
     kernel(1, 8, (x, out, 0.5))
     assert torch.equal(out, x * 1.5)
-    with pytest.raises(TypeError, match=r"x holds torch.int64, so it must point to long long, not to __half"):
+    with pytest.raises(TypeError, match=r"x holds torch.int64, but .*__half.* declare it as `long long\*`"):
         kernel(1, 8, (x.long(), out, 0.5))
     with pytest.raises(TypeError, match=r"torch.int64.*`int\* x`"):
         pyops.Kernel(kernel, "other")(1, 1, (x.long(),))

@@ -77,7 +77,8 @@ struct Stray {
         &allocation == &context.grid.dynamic_shared
             ? "Give the launch as many bytes of dynamic shared memory as the kernel lays out in it."
         : allocation.space == Space::global
-            ? "A grid is rounded up to whole blocks, so guard the access with `if (i < n)`. Check the strides too."
+            ? "If this is a spare thread of the last block, guard the access with `if (i < n)`. If not, check the "
+              "index, the strides and the array's size."
             : "Check the index against the array's size, for the first and the last thread.";
     return {"out-of-bounds " + noun() + " in " + name_of(allocation.space),
             {note("{element}, but {array}", &allocation, base)},

@@ -39,10 +39,8 @@ class Parameter(NamedTuple):
             or (self.pointee, dtype) == ("char", torch.uint8)
         ):
             return ""
-        right = (
-            f", so it must point to {c_type}, not to {self.pointee}" if (c_type := c_type_of(dtype)) else ""
-        )
-        return f"{self.name} holds {dtype}{right}; {self} takes a tensor of {found[0]}"
+        other_fix = f", or declare it as `{c_type}*`" if (c_type := c_type_of(dtype)) else ""
+        return f"{self.name} holds {dtype}, but {self} takes a tensor of {found[0]}: convert the tensor{other_fix}"
 
     def check_tensor(self, tensor: torch.Tensor, check_dtype: bool) -> None:
         if self.pointee is None:
