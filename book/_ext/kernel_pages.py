@@ -40,7 +40,7 @@ def write_archive(kernel, folder):
     with zipfile.ZipFile(folder / f"{kernel.name}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for path, content in files.items():
             archive.writestr(f"{kernel.name}/{path}", content)
-    (compiled,) = (content for path, content in files.items() if path.startswith("kernels/compiled/"))
+    compiled = next(content for path, content in files.items() if path.startswith("kernels/compiled/"))
     return set(re.findall(r'named\("(\w+)', compiled.decode()))
 
 

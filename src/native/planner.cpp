@@ -252,6 +252,7 @@ NB_MODULE(_planner, module) {
              new (self) Planner{limits, describe, recordings, Launcher(gpu)};
            })
       .def_rw("preferred", &Planner::preferred, nb::for_setter(arg("names").none()))
+      .def_rw("heeds_suits", &Planner::heeds_suits)
       .def_rw("is_generic", &Planner::is_generic)
       .def("restrict_to",
            [](Planner& self, const std::vector<std::string>& instances) {

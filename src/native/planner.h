@@ -52,7 +52,7 @@ struct Planner {
   Launcher launcher;
   std::optional<std::vector<std::string>> preferred = {};
   std::optional<CompiledKernels> compiled = {};
-  bool is_generic = false;
+  bool is_generic = false, heeds_suits = false;
   std::unordered_map<int, std::pair<int, int>> gpu_limits = {};
   Memo memo = {};
 
@@ -114,7 +114,7 @@ struct Planner {
       const nb::object found = limits(device);
       known = gpu_limits.insert_or_assign(device, std::pair(nb::cast<int>(found[0]), nb::cast<int>(found[1]))).first;
     }
-    return {known->second.first, known->second.second, compiled ? &*compiled : nullptr, preferred.has_value()};
+    return {known->second.first, known->second.second, compiled ? &*compiled : nullptr, preferred && !heeds_suits};
   }
 
   // The last method is the general one, which stays.

@@ -22,6 +22,7 @@ class Planner:
     """Each op plans one call and runs it. Bad input raises ArgumentError."""
 
     preferred: Sequence[str] | None  # the methods to use wherever they fit, besides the general ones
+    heeds_suits: bool  # whether a preferred method must also suit the call
     is_generic: bool  # whether to spell the element type T, and a cast's result To, as an export does
 
     def __init__(

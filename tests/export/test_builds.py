@@ -85,7 +85,7 @@ def test_another_cmake_project_links_the_target(export, tmp_path):
     "caller", sorted(Path(__file__).with_name("callers").iterdir()), ids=lambda path: path.stem
 )
 def test_a_caller(caller, export):
-    run_caller(export(CATALOGUE["topk_sort"].example), caller)
+    run_caller(export("topk --kernel topk_radix"), caller)
 
 
 @needs_nvcc
@@ -94,7 +94,7 @@ def test_exports_live_in_one_program(export, tmp_path):
     folders = [
         export(stem, "a"),
         export(f"{stem} --name other", "b"),
-        export(CATALOGUE["topk_sort"].example, "c"),
+        export("topk --kernel topk_radix", "c"),
     ]
     includes = [
         f'#include "{next(f for f in folder.glob("*.cuh") if "example" not in f.name)}"' for folder in folders

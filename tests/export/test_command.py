@@ -85,6 +85,7 @@ def test_a_window_or_k_alone_is_an_example(arguments, export):
         ("topk --shape 100000,100000", "over the limit"),
         ("topk --kernel-size 2", "no use for --kernel-size"),
         ("topk --k 99 --kernel topk_short_rows", "outside the limits of topk_short_rows"),
+        ("topk --kernel pool_spaced", "no kernel of this call"),
         ("topk --kernel pool_long", "no kernel of this call"),
         ("topk --name 'x(); int y'", "must be a C++ name"),
         ("topk --name main", "'main' is taken"),

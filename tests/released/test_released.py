@@ -11,8 +11,9 @@ import pyops
 from pyops import lab
 from pyops.bench import load_results, tables
 from pyops.cli import main
-from tests.export.conftest import export, run_caller  # noqa: F401
-from tests.support import needs_nvcc
+from pyops.ops.choice import preferring
+from tests.export.conftest import export, files_of, run_caller  # noqa: F401
+from tests.support import launching, needs_nvcc
 
 HERE = Path(__file__).parent
 CALLERS = {
@@ -79,6 +80,26 @@ def test_a_results_file():
 def test_the_names_of_the_kernels(capsys):
     assert main(["export", "--list"]) == 0
     assert set(KERNEL_NAMES.split()) <= set(capsys.readouterr().out.splitlines())
+
+
+def test_an_example_keeps_its_header_and_its_cmake_target():
+    for line in (HERE / "export_names.txt").read_text().splitlines():
+        name, arguments = line.split(" ", 1)
+        files = files_of(arguments)
+        assert f"Status {name}(" in files.get(f"{name}.cuh", b"").decode(), arguments
+        assert f"stride_by_stride::{name} " in files["CMakeLists.txt"].decode()
+
+
+@pytest.mark.parametrize("name", ["", "--name topk_by_sort"])
+def test_an_example_keeps_its_limits(name):
+    """The planner now picks a kernel for rows of up to 1,024, and topk_sort took rows of up to 7,168."""
+    assert b"TopkShortRows, TopkRadix" in files_of(f"{CALLERS['topk']} {name}")["topk_by_sort.cuh"]
+
+
+def test_a_retired_kernel_can_still_be_preferred(device):
+    x = torch.randn(2, 300)
+    with preferring("topk_sort"), launching("topk_radix_sort"):
+        assert torch.equal(pyops.topk(x.to(device), 200).values.cpu(), x.topk(200).values)
 
 
 @needs_nvcc

@@ -109,7 +109,7 @@ Status run_plan(const Methods<P>& held, const CompiledKernels& compiled, std::in
   for (const Operand* tensor : tensors)
     if (tensor && !is_sound(*tensor))
       return {cudaErrorInvalidValue, "a view needs data, and one stride for each size, and none may be negative"};
-  Target target = {0, 0, &compiled};
+  Target target = {0, 0, &compiled, false, workspace.scratch != nullptr};
   cudaError_t error = read_limits(target);
   const P problem = describe(target);
   if (problem.error) return {cudaErrorInvalidValue, problem.error};

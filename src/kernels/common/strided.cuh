@@ -6,7 +6,9 @@
 
 namespace stride_by_stride {
 
-template <int Tensors, class Offset = i64> struct Offsets { Offset of[Tensors]; };
+template <int Tensors, class Offset = i64> struct Offsets {
+  Offset of[Tensors];
+};
 
 // The sizes of up to Capacity dims, listed fastest first, with the strides of each of Tensors tensors.
 template <int Capacity, int Tensors> struct Strided {

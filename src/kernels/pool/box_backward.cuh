@@ -23,7 +23,7 @@ inline constexpr int box_group = 15;
 struct BoxPass {
   int piece;  // the inputs that a thread makes at a time, or 0 if the axis is not pooled
   int lines, windows, inputs;
-  u32 every_stride;   // the bits whose number is a multiple of the stride
+  u32 every_stride;        // the bits whose number is a multiple of the stride
   int inner, inner_bytes;  // the distance from one window of a line to the next, in elements and in bytes
   // Finding a piece's windows costs more than adding them. So a work item takes that piece in every line_teams-th
   // line, and at every inner_teams-th place within the inner dims.
@@ -39,8 +39,8 @@ template <class T> struct PoolBoxBackwardParams {
   Walk walk;  // over the outputs that cover a tile
   BoxPass passes[3];
   int other_buffer, group_buffer;  // where these start in shared memory, after the first buffer
-  double fraction;  // 1 over the divisor if every window has the same one, or else 0
-  i64 is_flat;  // whether it has, and the outputs that cover a tile are one unbroken span
+  double fraction;                 // 1 over the divisor if every window has the same one, or else 0
+  i64 is_flat;                     // whether it has, and the outputs that cover a tile are one unbroken span
 };
 
 #ifdef __CUDACC__
@@ -111,7 +111,9 @@ template <class Real> __device__ __forceinline__ Real sum_of(const Real* line, i
 }
 
 // The tile along the axis of one pass.
-struct BoxSpan { int first_input, inputs, first_window; };
+struct BoxSpan {
+  int first_input, inputs, first_window;
+};
 
 // Adds `count` windows in each of Lines lines. All loads come before the first store, so that they overlap.
 template <int Lines, class Real>
@@ -249,7 +251,7 @@ __global__ void __launch_bounds__(shared_tile_most_threads)
         __syncthreads();
       }
       // Indexing with `a` would move these arrays from registers to local memory.
-      const auto along = [&](const int(&of)[4]) { return (a == 0) * of[0] + (a == 1) * of[1] + (a == 2) * of[2]; };
+      const auto along = [&](const int (&of)[4]) { return (a == 0) * of[0] + (a == 1) * of[1] + (a == 2) * of[2]; };
       const BoxSpan span = {along(tile.first_input), along(tile.inputs), along(tile.first_output)};
       const TiledAxis& axis = p.pool.axes[a];
       if (pass.piece == box_long_piece) gather_pieces<box_long_piece>(axis, pass, span, from, groups, to);

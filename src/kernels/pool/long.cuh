@@ -17,8 +17,7 @@ namespace stride_by_stride {
 #ifdef __CUDACC__
 // Returns the reduction of the `count` pieces after this thread's own, which is `run`. This is a sparse table: each
 // round doubles the pieces that an entry covers, and the set bits of `count` say which entries to take.
-template <class R>
-__device__ __forceinline__ R whole_pieces(R run, int count, R* tables) {
+template <class R> __device__ __forceinline__ R whole_pieces(R run, int count, R* tables) {
   const int thread = threadIdx.x, last = blockDim.x - 1;
   R taken = identity<R>();
   for (int length = 1, next = thread + 1, round = 0; length <= count; length *= 2, ++round) {
@@ -35,8 +34,7 @@ __device__ __forceinline__ R whole_pieces(R run, int count, R* tables) {
 }
 
 // R is the reduction: Max, MaxWithArgmax or Sum.
-template <class R>
-__global__ void __launch_bounds__(1024) pool_long(const __grid_constant__ PoolStretchParams<R> p) {
+template <class R> __global__ void __launch_bounds__(1024) pool_long(const __grid_constant__ PoolStretchParams<R> p) {
   using Kept = Keyed<R, 2>;  // The argmax of a narrow type is a key, since two keys are compared in one instruction.
   const auto slot = [](int position) { return stretch_slot<Kept>(position); };
   const int thread = threadIdx.x, threads = blockDim.x;

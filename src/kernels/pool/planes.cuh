@@ -17,8 +17,7 @@
 namespace stride_by_stride {
 
 // The geometry's work items are the outputs of one plane.
-template <class R>
-struct PoolPlanesForwardParams {
+template <class R> struct PoolPlanesForwardParams {
   PoolParams<R> pool;
   i64 planes;
   i64 planes_per_batch;  // A block holds one batch at a time.

@@ -84,7 +84,7 @@ template <int Piece, bool Packed, class T, class Argmax>
 __device__ __forceinline__ void add_cell(const PoolRunsParams<T, Argmax>& p, const SharedTile<T, Argmax>& tile,
                                          const int (&at)[4], u32 corner, int my_turn, acc_t<T>* sums) {
   const TiledAxis &width = p.pool.axes[2], &along = p.pool.axes[p.dim];
-  const int(&pitches)[4] = p.pool.walk.pitches;
+  const int (&pitches)[4] = p.pool.walk.pitches;
   int grad_offset = 0, argmax_offset = 0, output = 0, room = 0, columns = tile.outputs[2] - at[2];
   // `output` is our place along the axis on which we step, and `room` counts the outputs left there.
   // `origin` is the slot from which the first column's argmax counts, but for that axis's part.

@@ -24,16 +24,13 @@ namespace stride_by_stride {
 //   Packed   whether columns lie side by side in every tensor, so that a row needs only one address
 
 // One thread's tile: where its outputs start, and where the inputs under it start.
-template <class D, class H, class W>
-struct SmallTile {
+template <class D, class H, class W> struct SmallTile {
   Site<int> site;
   int front, top;  // the first input's depth and row, which are negative in the padding
   int left;        // the first input's column plus W::padding, so that it stays a multiple of Read
 
   __device__ __forceinline__ explicit SmallTile(const Site<int>& at)
-      : site(at),
-        front(at.at[0] * D::advance - D::padding),
-        top(at.at[1] * H::advance - H::padding),
+      : site(at), front(at.at[0] * D::advance - D::padding), top(at.at[1] * H::advance - H::padding),
         left(at.at[2] * W::advance) {}
 
   __device__ __forceinline__ int output_depth(int d) const { return site.at[0] * D::tile + d; }
@@ -58,8 +55,7 @@ struct SmallTile {
 
 // A large window is slow to compile. Along an axis where the tile has one output, no register is picked by the
 // loop's counter, so part of the loop may stay a loop. A is the axis's Taps, and Work is the cost of one iteration.
-template <class A, int Work>
-inline constexpr int unrolled = A::tile > 1 ? A::span : maximum(256 / Work, 1);
+template <class A, int Work> inline constexpr int unrolled = A::tile > 1 ? A::span : maximum(256 / Work, 1);
 
 // Step 1: reduce every window of the tile. The result for output (d, h, w) is `.of[d].of[h].of[w]`.
 template <int Read, bool Packed, class R, class D, class H, class W>
@@ -160,9 +156,9 @@ __device__ __forceinline__ void write_tile(const PoolParams<R>& p, const Tile& t
 // memory in turn. Told that a few blocks on a streaming multiprocessor are enough, it issues the loads together.
 // Four blocks leave a thread 128 registers, which hold a small tile's inputs, and two leave it all that it can have.
 template <class R, class D, class H, class W>
-inline constexpr int least_blocks = H::span > 16                                                    ? 2
-                                    : D::span* H::span* W::span* ceil_div(int(sizeof(R)), 4) <= 128 ? 4
-                                                                                                    : 0;
+inline constexpr int least_blocks = H::span > 16                                                       ? 2
+                                    : D::span * H::span * W::span * ceil_div(int(sizeof(R)), 4) <= 128 ? 4
+                                                                                                       : 0;
 
 template <class R, class D, class H, class W, int Read, int Write, bool Packed>
 __global__ void __launch_bounds__(tile_threads, least_blocks<R, D, H, W>)

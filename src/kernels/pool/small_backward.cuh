@@ -72,7 +72,6 @@ __global__ void __launch_bounds__(tile_threads)
   const Geometry& g = p.geometry;
   const Axis &depth = g.axes[0], &height = g.axes[1], &width = g.axes[2];
 
-
   // A warp that stores together stays together. Its spare lanes make the last tile again, and store none of it.
   const int lane = stores_as_warp ? threadIdx.x % warp_size : 0;
   for (i64 i = global_thread_id(); i - lane < g.count; i += total_threads()) {
@@ -127,7 +126,8 @@ __global__ void __launch_bounds__(tile_threads)
               for_taps<H>(h, [&](int tap_h, int y) {
                 for_taps<W>(w, [&](int tap_w, int x) {
                   const int tap = (tap_d * H::kernel + tap_h) * W::kernel + tap_w;
-                  const int index = first_index + z * int(depth.weight) + y * int(height.weight) + x * int(width.weight);
+                  const int index =
+                      first_index + z * int(depth.weight) + y * int(height.weight) + x * int(width.weight);
 #pragma unroll
                   for (int c = 0; c < Vec; ++c) {
                     const int mine = sizeof(Argmax) == 1 ? tap : index + c * int(g.channels.weight);

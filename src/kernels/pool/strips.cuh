@@ -17,8 +17,7 @@
 namespace stride_by_stride {
 
 // A work item is one vector of channels of one strip. A team has columns * channels threads.
-template <class R>
-struct PoolStripsParams {
+template <class R> struct PoolStripsParams {
   PoolParams<R> pool;
   FastDivmod columns;
   FastDivmod channels;    // the vectors of channels in a strip

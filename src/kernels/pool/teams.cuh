@@ -15,8 +15,7 @@ namespace stride_by_stride {
 
 // A window's workers are its team's members in every block that splits it. They form a grid over the window:
 // 2^log_along of them share a row, and the rest take other rows. Every count is a power of two.
-template <class R>
-struct PoolTeamsParams {
+template <class R> struct PoolTeamsParams {
   PoolParams<R> pool;
   R* partials;            // (windows, splits), or null if no window is split
   i64 log_across;         // this many neighbouring threads take neighbouring channels, each in a team of its own
@@ -58,8 +57,7 @@ __device__ __forceinline__ void reduce_line(R& reduced, const T* line, i64 strid
 }
 
 // The taps of a window that one worker takes: every `columns`-th column of every `rows`-th row.
-template <class Index>
-struct WorkerShare {
+template <class Index> struct WorkerShare {
   Index column, columns;  // `column` counts from the first one that lies inside the input
   Index row, rows;        // `row` is a tap's number along the height
 };
@@ -122,8 +120,7 @@ __device__ __forceinline__ R reduce_share(const PoolTeamsParams<R>& p, const Sit
 
 // Step 2: a butterfly reduction. Threads that are `distance` apart swap and merge their results, and the distance
 // doubles up to `end`. They swap by shuffles within a warp, and through shared memory beyond it.
-template <class R>
-__device__ __forceinline__ void merge_team(R& reduced, int distance, int end) {
+template <class R> __device__ __forceinline__ void merge_team(R& reduced, int distance, int end) {
   for (; distance < end; distance *= 2) {
     if (distance < warp_size) {
       merge_lane(reduced, distance);
@@ -164,10 +161,8 @@ __global__ void __launch_bounds__(teams_threads) pool_teams(const __grid_constan
 
     // Step 3: the first member writes the result, or the partial result of this split.
     if (window >= g.count || member > 0) continue;
-    if (p.log_splits)
-      p.partials[(window << p.log_splits) + split] = reduced;
-    else
-      write_window(p.pool, site, reduced);
+    if (p.log_splits) p.partials[(window << p.log_splits) + split] = reduced;
+    else write_window(p.pool, site, reduced);
   }
 }
 #endif

@@ -7,8 +7,8 @@
 // A warp has several rows, so each of its loads and stores would touch many cache lines. Instead it copies its rows to
 // shared memory first, unless they are long and aligned, and it gathers their winners there before it writes them.
 //
-// Limits: rows of up to 1,024 elements (512 if they have 8 bytes), or for k up to 16 of up to 32,768, as far as shared
-// memory allows. They are spread over at most 6 dims.
+// Limits: rows of up to 1,024 elements (512 if they have 8 bytes), or for k up to 16 of up to 32,768. They are spread
+// over at most 6 dims.
 #ifndef STRIDE_BY_STRIDE_TOPK_SHORT_ROWS_CUH
 #define STRIDE_BY_STRIDE_TOPK_SHORT_ROWS_CUH
 
@@ -37,7 +37,7 @@ template <class T> struct TopkShortRowsParams {
 
 #ifdef __CUDACC__
 // One warp's work on the `rows` rows from number `first` on. The template's arguments are the kernel's.
-template <class T, int K, bool Staged> struct ShortRows {
+template <class T, int K, bool Staged, bool Strided> struct ShortRows {
   using Key = ShortKey<T>;
   static constexpr int width = vector_width<T>;
   // A lane reads a run of neighbours at a time. In shared memory a longer run would mean more bank conflicts.
@@ -81,17 +81,18 @@ template <class T, int K, bool Staged> struct ShortRows {
   // Returns this lane's runs from index `start` on. All the loads are issued before the first one is needed.
   __device__ __forceinline__ Vector<T, batch> load_batch(const T* row, int start) const {
     Vector<Vector<T, run>, runs> items = splat<runs>(splat<run>(codec.order.worst()));
-    if (!Staged || p.in_vectors) {
+    if (Staged ? p.in_vectors : !Strided) {
 #pragma unroll
       for (int r = 0, index = start; r < runs; ++r, index += lanes * run)
         if (index < length) items[r] = Staged ? load<run>(row + index) : load_once<run>(row + index);
       return bit_cast<Vector<T, batch>>(items);
     }
+    const i64 stride = Strided ? p.slices[first].input.stride : 1;
 #pragma unroll
     for (int r = 0, index = start; r < runs; ++r, index += lanes * run) {
 #pragma unroll
       for (int i = 0; i < run; ++i)
-        if (i < length - index) items[r][i] = row[index + i];
+        if (i < length - index) items[r][i] = Strided ? row[(index + i) * stride] : row[index + i];
     }
     return bit_cast<Vector<T, batch>>(items);
   }
@@ -162,10 +163,11 @@ template <class T, int K, bool Staged> struct ShortRows {
   }
 };
 
-// T       the element type
-// K       the keys that a lane keeps, which is a power of two
-// Staged  whether the rows pass through shared memory. If not, they are in vectors and k is at most K.
-template <class T, int K, bool Staged>
+// T        the element type
+// K        the keys that a lane keeps, which is a power of two
+// Staged   whether the rows pass through shared memory. If not, k is at most K.
+// Strided  whether rows that are not staged are read an element at a time, and not in vectors
+template <class T, int K, bool Staged, bool Strided>
 __global__ void __launch_bounds__(short_rows_threads)
     topk_short_rows(const __grid_constant__ TopkShortRowsParams<T> p) {
   const KeyCodec<T, ShortKey<T>> codec = {RadixOrder<T>(p.slices.largest), short_index_bits};
@@ -175,7 +177,7 @@ __global__ void __launch_bounds__(short_rows_threads)
   for (i64 first = (i64(blockIdx.x) * short_rows_warps + warp) * warp_rows; first < p.slices.count;
        first += i64(gridDim.x) * short_rows_warps * warp_rows) {
     const int rows = minimum<i64>(warp_rows, p.slices.count - first);
-    const ShortRows<T, K, Staged> work = {p, codec, tile, {winners}, first, rows};
+    const ShortRows<T, K, Staged, Strided> work = {p, codec, tile, {winners}, first, rows};
     work.find_winners();
     work.write_winners();
   }

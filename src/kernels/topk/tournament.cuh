@@ -44,12 +44,8 @@ template <class T, class Key> struct Tournament {
 
   // Step 1: start with every entry of the top level.
   __device__ __forceinline__ Tournament(const TopkTournamentParams<T>& params, i64 number, KeyCodec<T, Key> codec)
-      : p(params),
-        slice(number),
-        list(shared_memory<char>()),
-        spare_list(list + p.list_bytes),
-        level(p.own_group_bits ? 1 : int(p.levels.count)),
-        candidates{top_level(), codec, 0, nullptr, 0, nullptr} {
+      : p(params), slice(number), list(shared_memory<char>()), spare_list(list + p.list_bytes),
+        level(p.own_group_bits ? 1 : int(p.levels.count)), candidates{top_level(), codec, 0, nullptr, 0, nullptr} {
     candidates.vectors = candidates.row.vectors();
     for (int below = 0; below < level; ++below) candidates.codec.index_bits -= group_bits_over(below);
   }

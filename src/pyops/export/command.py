@@ -14,6 +14,7 @@ from pyops.export.folder import export_files
 from pyops.export.ops import OPS
 from pyops.export.request import Request
 from pyops.geometry import LAYOUT_NAMES, Layout, named_layout
+from pyops.ops.choice import RETIRED
 from pyops.ops.tensors import DTYPES
 
 MOST_DIMS = 64
@@ -107,7 +108,7 @@ def read_request(options: argparse.Namespace) -> tuple[Request, Layout, bool]:
     for name in given.keys() - {*op.defaults, *op.optional}:
         raise ValueError(f"{options.op} has no use for --{name.replace('_', '-')}")
     if options.kernel:
-        _check_known("kernel", options.kernel, CATALOGUE)
+        _check_known("kernel", options.kernel, [*CATALOGUE, *RETIRED])
     if options.name is not None and not re.fullmatch(r"[a-z]\w{0,63}", options.name, re.ASCII):
         raise ValueError(
             f"--name {options.name!r} must be a C++ name of up to 64 characters, from a small letter"
@@ -155,11 +156,16 @@ def _write(files: dict[str, bytes], folder: Path) -> None:
 
 def _listing() -> str:
     wrap = textwrap.TextWrapper(100, initial_indent="  ", subsequent_indent="  ").fill
-    return "\n\n".join(
+    kernels = (
         f"{name}\n{wrap(kernel.summary)}\n{wrap('Chosen when: ' + kernel.chosen_when)}\n"
         f"{wrap('Limits: ' + kernel.limits)}\n  pyops export {kernel.example} --to DIR"
         for name, kernel in CATALOGUE.items()
     )
+    retired = (
+        f"{name}\n  A kernel of release 0.1. With this name, --kernel exports the planner's pick and {heir}."
+        for name, heir in RETIRED.items()
+    )
+    return "\n\n".join([*kernels, *retired])
 
 
 def export(options: argparse.Namespace) -> int:

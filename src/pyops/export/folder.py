@@ -14,8 +14,10 @@ from pyops._planner import ELEMENT_TYPES
 from pyops.export.catalogue import CATALOGUE
 from pyops.export.compiled import Compiled, as_cpp, compile_list, windows_held
 from pyops.export.ops import OPS, plan_example
+from pyops.export.released import as_released
 from pyops.export.request import Example, Request, strided_variants
 from pyops.geometry import Layout
+from pyops.ops.choice import RETIRED
 from pyops.runtime.sources import KERNELS, included_files
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -153,46 +155,64 @@ def _compiled_files(request: Request, name: str, compiled: Mapping[str, Compiled
     }
 
 
-def export_files(request: Request, layout: Layout, is_whole_op: bool, name: str | None) -> dict[str, bytes]:
-    """With `is_whole_op`, `layout` only serves the examples. Otherwise it picks the kernels too."""
-    family, insisted = OPS[request.op].family, [request.kernel] if request.kernel else []
-    chosen = plan_example(request, layout, insisted)
-    if not any(request.kernel in (None, *stage.methods) for stage in chosen.stages.values()):
+def _check(request: Request, chosen: Example) -> None:
+    kernel = RETIRED.get(request.kernel or "", request.kernel)
+    if not any(kernel in (None, *stage.methods) for stage in chosen.stages.values()):
         raise ValueError(f"{request.kernel} is no kernel of this call; a backward kernel needs --backward")
     if chosen.lacks():
         raise ValueError(
             f"this example is outside the limits of {request.kernel}; `pyops export --list` gives them"
         )
-    picked = [stage.method for stage in chosen.stages.values()]
-    has_tiles = is_whole_op or any(method.startswith("pool_small") for method in picked)
-    if has_tiles and not is_whole_op and "adaptive" in request.op:
+    if _has_tiles(chosen.picked) and "adaptive" in request.op:
         raise ValueError(f"{request.kernel} is compiled for a fixed window, which {request.op} does not have")
-    if request.windows and not has_tiles:
-        raise ValueError(f"--window adds a window to pool_small, but this example runs {picked[0]}")
-    gapped, example = _on_gaps(request, layout, picked)
-    compiled = compile_list(request, [layout, gapped], list(chosen.stages), None if is_whole_op else picked)
 
-    name = name or request.op + (
-        "" if is_whole_op or family == "unpool" else "_by_" + picked[0].split("_", 1)[-1]
+
+def _has_tiles(methods: Sequence[str] | None) -> bool:
+    """Whether any of them has its window compiled in."""
+    return methods is None or any(method.startswith(("pool_small", "pool_strips")) for method in methods)
+
+
+def _functions(request: Request, layout: Layout, picked: list[str], name: str | None) -> dict[str, list[str]]:
+    """The methods of an example's function, by its name. A second one has the name that release 0.1 gave."""
+    released, methods = as_released(request, layout, picked)
+    if name or OPS[request.op].family == "unpool":
+        return {name or request.op: methods}
+    today, then = (f"{request.op}_by_{kernel.partition('_')[2]}" for kernel in (picked[0], released))
+    return {today: picked} | {then: methods}
+
+
+def export_files(request: Request, layout: Layout, is_whole_op: bool, name: str | None) -> dict[str, bytes]:
+    """With `is_whole_op`, `layout` only serves the examples. Otherwise it picks the kernels too."""
+    family = OPS[request.op].family
+    chosen = plan_example(request, layout, [request.kernel] if request.kernel in CATALOGUE else [])
+    _check(request, chosen)
+    functions: Mapping[str, list[str] | None] = (
+        {name or request.op: None} if is_whole_op else _functions(request, layout, chosen.picked, name)
     )
-    values = {"NAME": name} | _spellings(request, example) | _compiled_files(request, name, compiled)
-    sections = _sections(request, example)
-    if has_tiles and example.facts.get("windows"):
-        values["WINDOW_ROWS"] = _window_rows(request, example, is_whole_op)
+    name, released = next(iter(functions)), list(functions)[-1]
+    if request.windows and not _has_tiles(functions[name]):
+        raise ValueError(f"--window adds a window to pool_small, but this example runs {chosen.picked[0]}")
+    gapped, example = _on_gaps(request, layout, chosen.picked)
+
+    sections, common = _sections(request, example), _spellings(request, example) | {"RELEASED": released}
+    if released != name:
+        sections.add("renamed")
+    if _has_tiles(functions[name]) and example.facts.get("windows"):
+        common["WINDOW_ROWS"] = _window_rows(request, example, is_whole_op)
         sections.add("tiles")
-    templates = {
-        f"{name}.cuh": f"{family}.cuh",
-        f"kernels/compiled/{name}.cuh": "compiled.cuh",
-        "example.cu": f"{family}.cu",
-        "example.py": f"{family}.py",
-        **{
-            file: file
-            for file in ("README.md", "CMakeLists.txt", "LICENSE", "example_tools.cuh", "example_tools.py")
-        },
+    texts, values, headers = {}, {}, set()
+    for function, held in functions.items():
+        compiled = compile_list(request, [layout, gapped], list(chosen.stages), held)
+        values[function] = common | {"NAME": function} | _compiled_files(request, function, compiled)
+        texts[f"{function}.cuh"] = _fill(f"{family}.cuh", values[function], sections)
+        table = texts[f"kernels/compiled/{function}.cuh"] = _fill("compiled.cuh", values[function], sections)
+        headers.update(included_files(table, KERNELS / "compiled"))
+    templates = {"example.cu": f"{family}.cu", "example.py": f"{family}.py"} | {
+        file: file
+        for file in ("README.md", "CMakeLists.txt", "LICENSE", "example_tools.cuh", "example_tools.py")
     }
-    texts = {path: _fill(template, values, sections) for path, template in templates.items()}
+    texts |= {path: _fill(template, values[name], sections) for path, template in templates.items()}
     texts["plan.json"] = _plan_file(example)
-    headers = included_files(texts[f"kernels/compiled/{name}.cuh"], KERNELS / "compiled")
     return {path: text.encode() for path, text in texts.items()} | {
-        f"kernels/{path.relative_to(KERNELS).as_posix()}": path.read_bytes() for path in headers
+        f"kernels/{path.relative_to(KERNELS).as_posix()}": path.read_bytes() for path in sorted(headers)
     }

@@ -40,25 +40,36 @@ class Stage(NamedTuple):
 class Example:
     """The calls of an example, as the planner plans them for the oldest GPU that we support."""
 
-    def __init__(self, wanted: Sequence[str] = (), *, is_generic: bool = False) -> None:
-        """A method that is `wanted` is used if it fits. A generic example calls its element type T."""
+    def __init__(
+        self, wanted: Sequence[str] = (), *, is_generic: bool = False, heeds_suits: bool = False
+    ) -> None:
+        """A method that is `wanted` is used if it fits, or with `heeds_suits` if it also suits.
+
+        A generic example calls its element type T.
+        """
         self.tensors: dict[str, Tensor] = {}
         self.stages: dict[str, Stage] = {}
         self.facts: dict[str, Any] = {}  # what a check of the result needs to know
-        self._wanted, self._is_generic = wanted, is_generic
+        self._wanted, self._is_generic, self._heeds_suits = wanted, is_generic, heeds_suits
 
     def add_stage(self, label: str, methods: str, call: Callable[[Planner], Result], **bound: str) -> Result:
         """`methods` names the list from which `call` makes the planner choose."""
 
         preferred = [name for name in self._wanted if name in METHODS[methods]]
         dry = DryRun(T4, preferred or None, is_generic=self._is_generic)
+        dry.planner.heeds_suits = self._heeds_suits
         result = call(dry.planner)
         self.stages[label] = Stage(dry.method, METHODS[methods], dry.launches, bound, dry.variants)
         return result
 
+    @property
+    def picked(self) -> list[str]:
+        """The method of each stage."""
+        return [stage.method for stage in self.stages.values()]
+
     def lacks(self) -> list[str]:
         """The wanted methods that no stage runs."""
-        return [name for name in self._wanted if all(name != stage.method for stage in self.stages.values())]
+        return [name for name in self._wanted if name not in self.picked]
 
 
 def check_size(layout: Layout) -> None:

@@ -5,6 +5,9 @@ from contextlib import contextmanager
 
 from pyops.runtime.planner import PLANNER
 
+# The kernels of release 0.1 that are gone, each with one that takes every call that it took.
+RETIRED = {"pool_spaced": "pool_teams", "topk_sort": "topk_radix"}
+
 
 @contextmanager
 def preferring(*names: str) -> Iterator[None]:
@@ -12,7 +15,7 @@ def preferring(*names: str) -> Iterator[None]:
 
     It holds for the whole process, because autograd runs CUDA backward passes on a thread of its own.
     """
-    before, PLANNER.preferred = PLANNER.preferred, names
+    before, PLANNER.preferred = PLANNER.preferred, [RETIRED.get(name, name) for name in names]
     try:
         yield
     finally:

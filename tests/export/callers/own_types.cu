@@ -4,7 +4,7 @@
 
 #include <cstdio>
 
-#include "topk_by_sort.cuh"
+#include "topk_by_radix.cuh"
 
 template <class T> bool finds_the_largest() {
   const T row[] = {T(1.0f), T(5.0f), T(3.0f)};
@@ -15,9 +15,9 @@ template <class T> bool finds_the_largest() {
   using stride_by_stride::View;
   const View<const T> from = {input, {3}, {1}};
   const View<T> to = {value, {1}, {1}};
-  if (topk_by_sort(from, to, View<int64_t>{index, {1}, {1}}).code) return false;
-  if (topk_by_sort(from, to, {index, {1}, {1}}).code) return false;
-  if (topk_by_sort(from, to, {index, {2}, {1}}).code != cudaErrorInvalidValue) return false;
+  if (topk_by_radix(from, to, View<int64_t>{index, {1}, {1}}).code) return false;
+  if (topk_by_radix(from, to, {index, {1}, {1}}).code) return false;
+  if (topk_by_radix(from, to, {index, {2}, {1}}).code != cudaErrorInvalidValue) return false;
   cudaMemcpy(&found, index, sizeof found, cudaMemcpyDeviceToHost);
   return found == 1;
 }

@@ -1,15 +1,15 @@
 // A kernel's limit on shared memory belongs to the process. If a call lowered it, another thread's call could fail.
 #include "example_tools.cuh"
-#include "topk_by_sort.cuh"
+#include "topk_by_radix.cuh"
 
 using namespace stride_by_stride;
 
 int limit_after_sorting(i64 length) {
   Tensor<float> input({length}, {1}, 0), values({length}, {1}, 0);
   Tensor<i64> indices({length}, {1}, 0);
-  run([&](Workspace) { return topk_by_sort(input.in(), values.out(), indices.out()); });
+  run([&](Workspace) { return topk_by_radix(input.in(), values.out(), indices.out()); });
   cudaFuncAttributes attributes;
-  require(cudaFuncGetAttributes(&attributes, topk_sort<float, u64>));
+  require(cudaFuncGetAttributes(&attributes, topk_radix_sort<float>));
   return attributes.maxDynamicSharedSizeBytes;
 }
 

@@ -86,6 +86,14 @@ def test_short_rows_sort_whole(dtype, shortest, longest, data):
     check(data, "topk_short_rows", ["topk_short_rows"], dtype, length, k, [(), (2, 3), (11,)])
 
 
+@pytest.mark.parametrize("dtype", [F16, F64], ids=str)
+@settings(max_examples=8)
+@given(data=st.data())
+def test_short_rows_take_rows_too_long_for_a_tile(dtype, data):
+    length, k = data.draw(st.sampled_from([1025, 32_767])), data.draw(st.integers(1, 16))
+    check(data, "topk_short_rows", ["topk_short_rows"], dtype, length, k, [(), (2,)])
+
+
 @pytest.mark.parametrize("strides", [(7, 1), (9, 1), (1, 9001)])
 def test_a_team_takes_several_rows_if_they_are_many(strides):
     plain = values((9001, 7), BF16, "special")
@@ -195,36 +203,10 @@ def test_two_levels(dtype, data):
     check(data, "topk_levels", ["topk_maxima", "topk_tournament"], dtype, 600_001, k, [()])
 
 
-@pytest.mark.parametrize("dtype", SOME, ids=str)
-@settings(max_examples=20)
-@given(data=st.data())
-def test_sort(dtype, data):
-    length = data.draw(st.integers(1, 100) | st.just(2000))
-    check(
-        data, "topk_sort", ["topk_sort"], dtype, length, data.draw(st.integers(1, length) | st.just(length))
-    )
-
-
-@pytest.mark.parametrize("dtype", SOME, ids=str)
-@settings(max_examples=10)
-@given(data=st.data())
-def test_radix(dtype, data):
-    length = data.draw(st.integers(1, 900) | st.just(140_000 // dtype.itemsize))
-    k = data.draw(st.integers(1, min(length, 900)))
-    check(data, "topk_radix", ["topk_radix", "topk_sort"], dtype, length, k, [(), (2,)])
-
-
-@pytest.mark.parametrize("dtype", [F32, BF16], ids=str)
-@settings(max_examples=5)
-@given(data=st.data())
-def test_more_winners_than_a_block_sorts(dtype, data):
-    check(data, "topk_radix", ["topk_radix"], dtype, 16_001, data.draw(st.sampled_from([7200, 16_001])), [()])
-
-
-@pytest.mark.parametrize("method", [None, "topk_levels", "topk_tournament", "topk_sort", "topk_radix"])
+@pytest.mark.parametrize("method", [None, "topk_levels", "topk_tournament", "topk_radix"])
 @pytest.mark.parametrize("k", [4096, 4097])
 def test_unsorted_winners_come_by_index_past_4096_whatever_the_kernel(k, method, device):
-    x = torch.randn(1, {"topk_levels": 140_000, "topk_sort": 5000}.get(method, 50257))
+    x = torch.randn(1, 140_000 if method == "topk_levels" else 50257)
     with preferring(method, "topk_radix") if method else nullcontext():
         indices = pyops.topk(x.to(device), k, sorted=False).indices
     best_first = x.sort(descending=True, stable=True).indices[:, :k]
@@ -232,7 +214,7 @@ def test_unsorted_winners_come_by_index_past_4096_whatever_the_kernel(k, method,
 
 
 @pytest.mark.parametrize(
-    "method", ["topk_short_rows", "topk_filter", "topk_tournament", "topk_sort", "topk_general"]
+    "method", ["topk_short_rows", "topk_filter", "topk_tournament", "topk_radix", "topk_general"]
 )
 @pytest.mark.parametrize("dtype", [F32, F16, BF16], ids=str)
 @pytest.mark.parametrize("largest", [True, False])
@@ -248,14 +230,8 @@ def test_nans_of_every_sign_and_payload_tie(method, dtype, largest, device):
     assert_same(found.values, expected[0], bitwise=True)
 
 
-def test_merging_keeps_ties_in_order(device):
-    input = values((15_000,), F32, "ties")
-    with launching("topk_merge", "topk_unpack"):
-        assert_same(pyops.topk(input.to(device), 15_000).indices, reference.topk(input, 15_000)[1])
-
-
 @pytest.mark.parametrize(
-    "method", ["general", "short_rows", "columns", "filter", "tournament", "levels", "sort", "radix"]
+    "method", ["general", "short_rows", "columns", "filter", "tournament", "levels", "radix"]
 )
 @pytest.mark.parametrize("strides", [(2**31 + 1, 1), (1, 2**26)])
 @pytest.mark.huge

@@ -23,6 +23,7 @@ struct Target {
   int shared_bytes = 0;                       // the most shared memory that one block can ask for
   const CompiledKernels* compiled = nullptr;  // null if any kernel can be compiled when it is needed
   bool ignores_suits = false;                 // whether a method is wanted wherever it fits
+  bool has_scratch = true;                    // false if an export was called without any
 };
 
 // What every op's problem has. Its constructor checks the call, and sets `error` if it is not valid.

@@ -18,9 +18,9 @@ struct CopyGeneral : Anywhere {
   static Kernels variants(const CopyProblem& p) { return {kernel(p, few_dims), kernel(p, most_dims)}; }
 
   template <int Capacity> static void plan_for(const CopyProblem& p, Plan& plan) {
-    plan.for_each(kernel(p, Capacity), p.count(),
-                  CopyGeneralParams<Any, Any, Capacity>{p.input.data(), p.output.data(), p.count(),
-                                                        p.dims_but<Capacity>({})});
+    plan.for_each(
+        kernel(p, Capacity), p.count(),
+        CopyGeneralParams<Any, Any, Capacity>{p.input.data(), p.output.data(), p.count(), p.dims_but<Capacity>({})});
   }
   static void plan(const CopyProblem& p, Plan& plan) {
     p.input.rank() <= few_dims ? plan_for<few_dims>(p, plan) : plan_for<most_dims>(p, plan);

@@ -16,8 +16,7 @@ __device__ __forceinline__ i64 multiply_add(int a, int b, i64 c) {
 
 // Returns global + steps * stride, for a small `steps`. Given the plain expression, the compiler rebuilds the whole
 // 64-bit address from the tensor's start for each guarded access, which takes six instructions and not two.
-template <class T>
-__device__ __forceinline__ T* stepped(T* global, int steps, int stride) {
+template <class T> __device__ __forceinline__ T* stepped(T* global, int steps, int stride) {
   asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(global) : "r"(stride), "r"(steps * int(sizeof(T))));
   __builtin_assume(__isGlobal(global));
   return global;

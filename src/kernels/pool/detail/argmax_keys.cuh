@@ -13,8 +13,7 @@ namespace stride_by_stride {
 inline constexpr int last_key_position = 0xffff;
 
 #ifdef __CUDACC__
-template <class T>
-using ArgmaxKey = conditional_t<sizeof(T) == 4, i64, int>;
+template <class T> using ArgmaxKey = conditional_t<sizeof(T) == 4, i64, int>;
 
 // The reduction that does R's work on keys. It is R itself if R has no argmax, or elements of over MostBytes.
 // An element of 8 bytes leaves no room for a position.
@@ -29,8 +28,7 @@ __device__ __forceinline__ int swap_sign_form(int bits) { return bits < 0 ? int(
 inline constexpr int ordered_nan = 0x7fff0000;
 
 // These two convert between R and Keys, which is one of its Keyed forms.
-template <class Keys, class R>
-__device__ __forceinline__ Keys to_keys(const R& reduced) {
+template <class Keys, class R> __device__ __forceinline__ Keys to_keys(const R& reduced) {
   using T = typename R::Element;
   if constexpr (!is_same<Keys, R>) {
     Keys keys;
@@ -38,12 +36,9 @@ __device__ __forceinline__ Keys to_keys(const R& reduced) {
     for (int c = 0; c < R::vec; ++c) {
       const acc_t<T> value = acc_t<T>(reduced.values[c]);
       int ordered, rank = last_key_position - reduced.argmax[c];
-      if constexpr (is_short_float<T>)
-        ordered = swap_sign_form(u32(T(reduced.values[c]).bits) << 16);
-      else if constexpr (is_float<T>)
-        ordered = swap_sign_form(bit_cast<int>(value));
-      else
-        ordered = sizeof(T) == 4 ? value : value * 0x10000;
+      if constexpr (is_short_float<T>) ordered = swap_sign_form(u32(T(reduced.values[c]).bits) << 16);
+      else if constexpr (is_float<T>) ordered = swap_sign_form(bit_cast<int>(value));
+      else ordered = sizeof(T) == 4 ? value : value * 0x10000;
       if (value != value) ordered = ordered_nan, rank = reduced.argmax[c];
       keys.values[c] = ArgmaxKey<T>(u64(ordered) << (sizeof(T) == 4 ? 32 : 0) | u32(rank));
     }
@@ -53,8 +48,7 @@ __device__ __forceinline__ Keys to_keys(const R& reduced) {
   }
 }
 
-template <class R, class Keys>
-__device__ __forceinline__ R from_keys(const Keys& keys) {
+template <class R, class Keys> __device__ __forceinline__ R from_keys(const Keys& keys) {
   using T = typename R::Element;
   if constexpr (!is_same<Keys, R>) {
     R reduced;

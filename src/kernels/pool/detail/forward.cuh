@@ -9,8 +9,7 @@
 namespace stride_by_stride {
 
 // R is the reduction. geometry.cuh gives the tensors' shape.
-template <class R>
-struct PoolParams {
+template <class R> struct PoolParams {
   const typename R::Element* input;  // with any strides
   typename R::Element* output;       // packed
   typename R::Argmax* argmax;        // laid out as the output is, or null
@@ -19,8 +18,7 @@ struct PoolParams {
 
 #ifdef __CUDACC__
 // Merges in the reduction of the lane whose number is ours XOR `distance`. The whole warp must make the call.
-template <class R>
-__device__ __forceinline__ void merge_lane(R& reduced, int distance) {
+template <class R> __device__ __forceinline__ void merge_lane(R& reduced, int distance) {
   struct alignas(maximum(alignof(R), sizeof(u32))) WholeWords {
     R contents;
   };
@@ -28,8 +26,7 @@ __device__ __forceinline__ void merge_lane(R& reduced, int distance) {
 }
 
 // What turns the reduction at one site into results. A kernel may keep it for the same window of many planes.
-template <class R, class Index>
-struct WindowWriter {
+template <class R, class Index> struct WindowWriter {
   acc_t<typename R::Element> divisor;
   Index first_inside = 0, origin = 0;  // the position of the first tap inside the input, and the argmax of tap 0
   Index channel_weight;

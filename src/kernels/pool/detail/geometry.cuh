@@ -15,8 +15,7 @@
 namespace stride_by_stride {
 
 // Where one work item lies. Each kernel decides what an item is: an output, an input, or a tile of them.
-template <class Index>
-struct Site {
+template <class Index> struct Site {
   Index at[3];                // its coordinates along depth, height and width, counted in items
   Index channel;              // its first channel
   i64 input, output, argmax;  // what its outer dims and its channel add to the offset in each tensor
@@ -64,14 +63,12 @@ struct Geometry {
     return d * axes[0].argmax_stride + h * axes[1].argmax_stride + w * axes[2].argmax_stride;
   }
 
-  template <class Real, class Index>
-  __device__ __forceinline__ Real average_divisor(Index d, Index h, Index w) const {
+  template <class Real, class Index> __device__ __forceinline__ Real average_divisor(Index d, Index h, Index w) const {
     return divisor ? Real(divisor) : Real(axes[0].counted(d)) * Real(axes[1].counted(h)) * Real(axes[2].counted(w));
   }
 
   // Decodes the argmax of the output at `site`, and returns the offset of the input that it names.
-  template <class Argmax>
-  __device__ __forceinline__ i64 winner(const Site<i64>& site, const Argmax* argmax) const {
+  template <class Argmax> __device__ __forceinline__ i64 winner(const Site<i64>& site, const Argmax* argmax) const {
     constexpr bool is_tap = sizeof(Argmax) == 1;
     i64 rest = argmax[site.argmax + argmax_offset(site.at[0], site.at[1], site.at[2])], offset = site.input;
 #pragma unroll

@@ -20,8 +20,7 @@ struct NoArgmax {};
 using NoPlace = NoArgmax;  // C++ callers may know it by this name.
 
 #ifdef __CUDACC__
-template <class To, class From, int N>
-__device__ __forceinline__ Vector<To, N> convert(const Vector<From, N>& from) {
+template <class To, class From, int N> __device__ __forceinline__ Vector<To, N> convert(const Vector<From, N>& from) {
   Vector<To, N> to;
 #pragma unroll
   for (int i = 0; i < N; ++i) to[i] = To(from[i]);
@@ -30,8 +29,7 @@ __device__ __forceinline__ Vector<To, N> convert(const Vector<From, N>& from) {
 
 // Divides by a count of taps. A float's `/` takes some ten instructions and a branch, to serve any divisor. Here an
 // approximate reciprocal and one correction by the remainder are enough, and the channels share the reciprocal.
-template <class Real>
-__device__ __forceinline__ Real quotient(Real total, Real divisor) {
+template <class Real> __device__ __forceinline__ Real quotient(Real total, Real divisor) {
   if constexpr (is_same<Real, float>) {
     float reciprocal = divisor;
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(reciprocal));
@@ -42,8 +40,7 @@ __device__ __forceinline__ Real quotient(Real total, Real divisor) {
   }
 }
 
-template <class T, int Vec>
-struct Max {
+template <class T, int Vec> struct Max {
   using Element = T;
   using Argmax = NoArgmax;
   static constexpr int vec = Vec;
@@ -68,8 +65,7 @@ struct Max {
 };
 
 // The position of the maximum is tracked in the integer type Count, and written out as the type Stored.
-template <class T, int Vec, class Stored, class Count>
-struct MaxWithArgmax {
+template <class T, int Vec, class Stored, class Count> struct MaxWithArgmax {
   using Element = T;
   using Argmax = Stored;
   // Beside a 16-bit count the values stay narrow too. Otherwise they are widened once, not at every comparison.
@@ -124,8 +120,7 @@ struct MaxWithArgmax {
   }
 };
 
-template <class T, int Vec>
-struct Sum {
+template <class T, int Vec> struct Sum {
   using Element = T;
   using Argmax = NoArgmax;
   static constexpr int vec = Vec;
@@ -148,14 +143,10 @@ struct Sum {
   __device__ __forceinline__ Vector<T, Vec> rounded() const { return convert<T>(totals); }
 };
 
-template <class R>
-inline constexpr bool has_argmax = !is_same<typename R::Argmax, NoArgmax>;
+template <class R> inline constexpr bool has_argmax = !is_same<typename R::Argmax, NoArgmax>;
 
 // The reduction of no taps.
-template <class R>
-__device__ __forceinline__ R identity() {
-  return R::of(splat<R::vec>(R::padding_value()), 0);
-}
+template <class R> __device__ __forceinline__ R identity() { return R::of(splat<R::vec>(R::padding_value()), 0); }
 #endif
 
 }  // namespace stride_by_stride

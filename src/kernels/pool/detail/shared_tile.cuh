@@ -21,7 +21,7 @@ struct TiledAxis {
   FastDivmod tiles;  // how many tiles lie along the axis
   int extent, padding, counted_padding;
   int length, outputs;
-  int tile;          // the inputs of a whole tile
+  int tile;    // the inputs of a whole tile
   int margin;  // how far shared memory reaches beyond the tile on each side
   int input_stride, output_stride, argmax_stride;
 

@@ -9,8 +9,7 @@ namespace stride_by_stride {
 
 #ifdef __CUDACC__
 // Count reductions of type State side by side. This is a reduction too, so one axis can slide over another's results.
-template <class State, int Count>
-struct Several {
+template <class State, int Count> struct Several {
   State of[Count];
 
   __device__ __forceinline__ void combine(const Several& later) {
@@ -27,12 +26,10 @@ struct Several {
 };
 
 // Whether all the windows of a tile have an input in common. A is the axis's Taps.
-template <class A>
-inline constexpr bool share_an_input = A::dilation == 1 && A::advance - A::stride < A::kernel;
+template <class A> inline constexpr bool share_an_input = A::dilation == 1 && A::advance - A::stride < A::kernel;
 
 // This is `slide` in one pass over the inputs. Its loop is unrolled Unroll times, and then every branch is a constant.
-template <class A, int Unroll, class At>
-__device__ __forceinline__ auto slide_once(At at) {
+template <class A, int Unroll, class At> __device__ __forceinline__ auto slide_once(At at) {
   using State = decltype(at(0));
   Several<State, A::tile> windows;
   State tail;
@@ -43,29 +40,23 @@ __device__ __forceinline__ auto slide_once(At at) {
       // The plain way: the input goes into each window that has a tap on it.
 #pragma unroll
       for (int t = 0; t < A::tile; ++t) {
-        if (j == t * A::stride)
-          windows.of[t] = next;
-        else if (A::has_tap(j - t * A::stride))
-          windows.of[t].combine(next);
+        if (j == t * A::stride) windows.of[t] = next;
+        else if (A::has_tap(j - t * A::stride)) windows.of[t].combine(next);
       }
     } else if (j < A::kernel) {
       // Every window holds the first window's last input, so each is a suffix of the first window and a prefix of
       // what follows (van Herk, and Gil and Werman). Here an input goes into the latest window that has started,
       // and at the first window's end each window takes in the one after it, which makes the suffixes.
       const int t = minimum(j / A::stride, A::tile - 1);
-      if (j == t * A::stride)
-        windows.of[t] = next;
-      else
-        windows.of[t].combine(next);
+      if (j == t * A::stride) windows.of[t] = next;
+      else windows.of[t].combine(next);
 #pragma unroll
       for (int u = A::tile - 2; u >= 0; --u)
         if (j == A::kernel - 1) windows.of[u].combine(windows.of[u + 1]);
     } else {
       // `tail` is the growing prefix. A window takes it in at its own last input.
-      if (j == A::kernel)
-        tail = next;
-      else
-        tail.combine(next);
+      if (j == A::kernel) tail = next;
+      else tail.combine(next);
       if ((j + 1 - A::kernel) % A::stride == 0) windows.of[(j + 1 - A::kernel) / A::stride].combine(tail);
     }
   }
@@ -74,8 +65,7 @@ __device__ __forceinline__ auto slide_once(At at) {
 
 // Returns the A::tile windows of the axis whose Taps are A. at(j) gives the j-th input under them, and is called
 // once for each j, in order. A tile that is too long for its windows to share an input is made in halves, which may.
-template <class A, int Unroll = A::span, class At>
-__device__ __forceinline__ auto slide(At at) {
+template <class A, int Unroll = A::span, class At> __device__ __forceinline__ auto slide(At at) {
   if constexpr (share_an_input<A> || A::dilation > 1 || A::tile % 2 || A::kernel <= 3 * A::stride) {
     return slide_once<A, Unroll>(at);
   } else {

@@ -10,8 +10,7 @@ namespace stride_by_stride {
 #ifdef __CUDACC__
 // From sm_80 on, this is an asynchronous copy. It takes no register, so a thread can have any number in flight.
 // The elements are read only once, so where it can, it tells the cache to evict them first.
-template <class T>
-__device__ __forceinline__ void start_copy(T* shared, const T* global) {
+template <class T> __device__ __forceinline__ void start_copy(T* shared, const T* global) {
 #if __CUDA_ARCH__ >= 900
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
@@ -29,8 +28,7 @@ __device__ __forceinline__ void start_copy(T* shared, const T* global) {
 
 // The whole block starts to copy `count` elements, and gets the address of the copy. That is as far from a 16-byte
 // boundary as `source` is, so shared memory needs 16 spare bytes.
-template <class T>
-__device__ __forceinline__ const T* start_staging(const T* source, int count) {
+template <class T> __device__ __forceinline__ const T* start_staging(const T* source, int count) {
   constexpr int wide = 16 / sizeof(T);
   const int thread = threadIdx.x, skew = int(reinterpret_cast<u64>(source) / sizeof(T) % wide);
   const int first = minimum((wide - skew) % wide, count), end = first + (count - first) / wide * wide;

@@ -8,8 +8,7 @@
 
 namespace stride_by_stride {
 
-template <class R>
-struct PoolStretchParams {
+template <class R> struct PoolStretchParams {
   PoolParams<R> pool;
   i64 outputs_per_block;
 };
@@ -19,14 +18,12 @@ inline constexpr int stretch_piece = 16;  // the inputs for each thread
 #ifdef __CUDACC__
 // Returns where shared memory keeps a position. One spare slot in 33, or in 17 if slots are wider than a bank,
 // spreads the threads' pieces over all 32 banks.
-template <class Slot>
-__device__ __forceinline__ int stretch_slot(int position) {
+template <class Slot> __device__ __forceinline__ int stretch_slot(int position) {
   return position + (position >> (sizeof(Slot) > 4 ? 4 : 5));
 }
 
 // R is the reduction.
-template <class R>
-struct Stretch {
+template <class R> struct Stretch {
   using T = typename R::Element;
   const PoolParams<R>& p;
   const Axis& axis;
@@ -37,12 +34,8 @@ struct Stretch {
   const int outputs;       // how many outputs it makes
 
   __device__ __forceinline__ Stretch(const PoolStretchParams<R>& params, int block)
-      : p(params.pool),
-        axis(p.geometry.axes[2]),
-        site(p.geometry.template site<1>(block)),
-        kernel(int(axis.kernel)),
-        stride(int(axis.stride.value)),
-        first_output(site.at[2] * int(params.outputs_per_block)),
+      : p(params.pool), axis(p.geometry.axes[2]), site(p.geometry.template site<1>(block)), kernel(int(axis.kernel)),
+        stride(int(axis.stride.value)), first_output(site.at[2] * int(params.outputs_per_block)),
         origin(first_output * stride - int(axis.padding)),
         outputs(minimum(int(params.outputs_per_block), int(axis.outputs.value) - first_output)) {}
 
@@ -51,8 +44,7 @@ struct Stretch {
   static __device__ __forceinline__ int first_position() { return threadIdx.x / 32 * 512 + threadIdx.x % 32; }
 
   // Loads this thread's share of the stretch, and calls keep(slot, tap, position) for each input.
-  template <class Slot, class Keep>
-  __device__ __forceinline__ void fetch(Keep keep) const {
+  template <class Slot, class Keep> __device__ __forceinline__ void fetch(Keep keep) const {
     const int first = first_position(), at = origin + first;
     const T* source = p.input + site.input + p.geometry.input_offset(site.at[0], site.at[1], at);
     T taps[stretch_piece];

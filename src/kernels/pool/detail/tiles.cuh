@@ -13,8 +13,7 @@ inline constexpr int tile_threads = 128;
 
 #ifdef __CUDACC__
 // The window of one axis, with torch's arguments. A thread's tile has Tile neighbouring outputs along the axis.
-template <int Kernel, int Stride, int Padding, int Dilation, int Tile>
-struct Taps {
+template <int Kernel, int Stride, int Padding, int Dilation, int Tile> struct Taps {
   static constexpr int kernel = Kernel, stride = Stride, padding = Padding, dilation = Dilation, tile = Tile;
   static constexpr int reach = (Kernel - 1) * Dilation + 1;  // the inputs from a window's first tap to its last
   static constexpr int advance = Tile * Stride;              // the inputs from one tile to the next
@@ -42,8 +41,7 @@ struct Taps {
 };
 
 // The same window as the Taps A, with another tile.
-template <class A, int Tile>
-using Retiled = Taps<A::kernel, A::stride, A::padding, A::dilation, Tile>;
+template <class A, int Tile> using Retiled = Taps<A::kernel, A::stride, A::padding, A::dilation, Tile>;
 
 // Whether 0 <= coordinate < size, in one comparison.
 __device__ __forceinline__ bool is_below(int coordinate, const FastDivmod& size) {
@@ -51,15 +49,13 @@ __device__ __forceinline__ bool is_below(int coordinate, const FastDivmod& size)
 }
 
 // Returns the address of a column. Columns that move in vectors lie side by side.
-template <int Width, class T>
-__device__ __forceinline__ T* at_column(T* row, int column, int stride) {
+template <int Width, class T> __device__ __forceinline__ T* at_column(T* row, int column, int stride) {
   return Width > 1 ? row + column : stepped(row, column, stride);
 }
 
 // Part of a row in registers: the columns from origin - Before to origin + After - 1, each with Vec channels of type
 // T. One load fetches Width columns, and either Vec or Width is 1. Columns outside the row hold `fill`.
-template <class T, int Vec, int Width, int Before, int After>
-struct RegisterRow {
+template <class T, int Vec, int Width, int Before, int After> struct RegisterRow {
   static constexpr int lead = ceil_div(Before, Width), count = lead + ceil_div(After, Width);
   Words<T, Vec * Width> chunks[count];
 

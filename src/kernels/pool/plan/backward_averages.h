@@ -6,24 +6,11 @@
 
 namespace stride_by_stride::plans {
 
-// Returns the divisor if every window has the same one, or else 0.
-inline i64 common_divisor(const PoolProblem& p) {
-  if (p.averaging.divisor) return p.averaging.divisor;
-  double taps = 1;
-  for (int a = 0; a < 3; ++a) {
-    const PoolDim& dim = p.axis(a);
-    const bool hangs_over = (dim.outputs - 1) * dim.stride + dim.kernel > dim.length + 2 * dim.padding;
-    if (!dim.kernel || hangs_over || (dim.padding && !p.averaging.count_include_pad)) return 0;
-    taps *= double(dim.kernel);
-  }
-  return taps <= double(largest_int) ? i64(taps) : 0;
-}
-
 // At stride 1, the outputs that cover an input are a window of the same size. If they also share one divisor, the
 // input's gradient is an average of the output's.
 inline bool gradient_is_an_average(const PoolProblem& p) {
   return p.averages && p.axis(0).stride == 1 && p.axis(1).stride == 1 && p.axis(2).stride == 1 && p.is_fixed() &&
-         common_divisor(p);
+         p.common_divisor();
 }
 
 // Returns that average, as a forward problem. Its padding may be over half of the window.

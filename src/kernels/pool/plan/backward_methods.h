@@ -15,8 +15,8 @@
 namespace stride_by_stride::plans {
 
 inline const Methods<PoolProblem> pool_backward_methods =
-    methods<PoolProblem, PoolWholeBackward, PoolSmallBackward, PoolRunsBackward, PoolBoxBackward, PoolPyramidBackward, PoolScatterBackward,
-            PoolPlanesBackward, PoolGeneralBackward>();
+    methods<PoolProblem, PoolWholeBackward, PoolSmallBackward, PoolRunsBackward, PoolBoxBackward, PoolPyramidBackward,
+            PoolScatterBackward, PoolPlanesBackward, PoolGeneralBackward>();
 
 inline const Methods<PoolProblem> pool_take_methods = methods<PoolProblem, PoolTake>();
 

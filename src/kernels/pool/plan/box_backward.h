@@ -14,6 +14,7 @@ namespace stride_by_stride::plans {
 struct PoolBoxBackward {
   static constexpr const char* name = "pool_box_backward";
   static constexpr double most_cost = 8;
+  static constexpr i64 usual_bytes = 40 * 1024, slots_per_thread = 72;
 
   // A piece pays where windows overlap, and a window must reach at least from its second input to its last.
   static i64 piece(const PoolDim& dim) {
@@ -42,9 +43,7 @@ struct PoolBoxBackward {
     const auto [first, other, grouped] = buffers(tiling);
     return (first + other + grouped) * tiling.p->dtype.accumulator_bytes();
   }
-  static Tiling tiling(const PoolProblem& p) {
-    return Tiling::choose(p, kn("K_BUDGET", 40) * 1024, shared_bytes);
-  }
+  static Tiling tiling(const PoolProblem& p) { return Tiling::choose(p, usual_bytes, shared_bytes); }
 
   static bool fits(const PoolProblem& p) {
     if (!p.averages || !Tiling::coordinates_fit(p)) return false;
@@ -98,11 +97,13 @@ struct PoolBoxBackward {
     const i64 teams = std::max<i64>(threads / pieces, 1), most = std::max<i64>(teams, std::min<i64>(inner, warp_size));
     const i64 inner_teams = ceil_div(inner, ceil_div(inner, most));
     BoxPass found = {};
-    found.piece = int(piece(dim)), found.pieces = fast_divmod(pieces), found.groups = fast_divmod(groups(dim, sizes[a]));
+    found.piece = int(piece(dim)), found.pieces = fast_divmod(pieces),
+    found.groups = fast_divmod(groups(dim, sizes[a]));
     found.lines = int(lines), found.windows = int(sizes[a]), found.inputs = int(tiling.inputs[a]);
     found.inner = int(inner), found.places = fast_divmod(inner);
     found.inner_bytes = found.inner * tiling.p->dtype.accumulator_bytes();
-    found.inner_teams = fast_divmod(inner_teams), found.line_teams = int(std::clamp<i64>(teams / inner_teams, 1, lines));
+    found.inner_teams = fast_divmod(inner_teams),
+    found.line_teams = int(std::clamp<i64>(teams / inner_teams, 1, lines));
     for (i64 bit = 0; bit < 32; bit += dim.stride) found.every_stride |= 1u << bit;
     return found;
   }
@@ -123,9 +124,10 @@ struct PoolBoxBackward {
   static void plan(const PoolProblem& p, Plan& plan) {
     if (gradient_is_an_average(p) && plan_as_forward(p, plan)) return;
     const Tiling found = tiling(p);
-    const i64 threads = std::clamp<i64>(round_up(shared_bytes(found) / p.dtype.accumulator_bytes() / kn("K_PER", 72), warp_size), 64, shared_tile_most_threads);
+    const i64 slots = shared_bytes(found) / p.dtype.accumulator_bytes();
+    const i64 threads = std::clamp<i64>(round_up(slots / slots_per_thread, warp_size), 64, shared_tile_most_threads);
     const auto [first, other, grouped] = buffers(found);
-    const i64 divisor = common_divisor(p);
+    const i64 divisor = p.common_divisor();
     Items sizes = found.outputs();
     PoolBoxBackwardParams<Any> params = {};
     params.pool = found.params<NoArgmax>(found.inputs), params.walk = found.walk(PoolProblem::Output, sizes, sizes);

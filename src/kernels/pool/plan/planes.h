@@ -68,14 +68,10 @@ struct PoolPlanes {
     const i64 long_row = p.axis(2).length * p.dtype.bytes % 32 ? 12 : 2;
     Team found;
     while (found.members() < warp_size && windows * found.members() < fewest_threads) {
-      if (columns >= long_row * found.along)
-        found.along *= 2;
-      else if (rows >= 2 * found.down)
-        found.down *= 2;
-      else if (columns >= 4 * found.along)
-        found.along *= 2;
-      else
-        break;
+      if (columns >= long_row * found.along) found.along *= 2;
+      else if (rows >= 2 * found.down) found.down *= 2;
+      else if (columns >= 4 * found.along) found.along *= 2;
+      else break;
     }
     return found;
   }

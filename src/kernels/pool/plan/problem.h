@@ -10,10 +10,6 @@
 
 namespace stride_by_stride::plans {
 
-inline i64 knob(const char* n, i64 d) {
-  const char* v = getenv(n);
-  return v ? atoi(v) : d;
-}  // KNOB
 inline constexpr i64 most_taps_in_a_byte = 256;
 // A backward kernel gathers from at most this many covering windows. With more, other methods are faster.
 inline constexpr i64 most_gathered = 32;
@@ -78,11 +74,8 @@ struct PoolProblem : Problem {
 
   PoolProblem(const Operand& input, const Operand& output, const Operand* argmax, Tensor written,
               const Pooling& pooling, const Target& device)
-      : Problem{device},
-        dtype(input.dtype),
-        argmax_bytes(argmax ? argmax->dtype.bytes : 0),
-        averages(pooling.averaging),
-        averaging(averages ? *pooling.averaging : Averaging{false, 0}),
+      : Problem{device}, dtype(input.dtype), argmax_bytes(argmax ? argmax->dtype.bytes : 0),
+        averages(pooling.averaging), averaging(averages ? *pooling.averaging : Averaging{false, 0}),
         addresses{input.address, output.address, argmax ? argmax->address : 0} {
     if ((error = check(input, output, argmax, pooling)) || (is_empty = output.count() == 0)) return;
     if (argmax_bytes == 1 && !pooling.argmax_fits_a_byte(input.sizes, output.sizes))
@@ -169,8 +162,7 @@ struct PoolProblem : Problem {
   }
 
   // Returns kernel(vec, index) for every vec and index type that a call with these element types can have.
-  template <class Name>
-  Kernels for_each_vec_and_index(Name kernel) const {
+  template <class Name> Kernels for_each_vec_and_index(Name kernel) const {
     Kernels all;
     for (int width = 1; width <= most_vec(); width *= 2)
       for (const char* integer : index_types) all.push_back(kernel(*this, width, integer));
@@ -229,15 +221,11 @@ struct PoolProblem : Problem {
             common_divisor()};
   }
 
-  template <class T = Any>
-  T* data(Tensor tensor) const {
-    return reinterpret_cast<T*>(addresses[tensor]);
-  }
+  template <class T = Any> T* data(Tensor tensor) const { return reinterpret_cast<T*>(addresses[tensor]); }
   PoolParams<Any> params(const Items& items) const {
     return {data(Input), data(Output), data(Argmax), geometry(items)};
   }
-  template <class Saved = Any>
-  PoolBackwardParams<Any, Saved> backward_params(const Items& items) const {
+  template <class Saved = Any> PoolBackwardParams<Any, Saved> backward_params(const Items& items) const {
     return {data(Input), data(Output), data<Saved>(Argmax), geometry(items)};
   }
 

@@ -12,9 +12,10 @@ namespace stride_by_stride::plans {
 struct PoolRunsBackward {
   static constexpr const char* name = "pool_runs_backward";
   static constexpr double most_cost = 12;
+  static constexpr i64 usual_bytes = 24 * 1024, slots_per_thread = 32;
 
   // The outputs that a thread takes from a row. An odd count spreads neighbouring threads over the banks.
-  static i64 piece(const PoolProblem& p) { return kn("K_PIECE", p.dtype.bytes == 2 && p.argmax_bytes == 1 ? 7 : 5); }
+  static i64 piece(const PoolProblem& p) { return p.dtype.bytes == 2 && p.argmax_bytes == 1 ? 7 : 5; }
 
   // A window may send its gradient to an input outside the tile. Along the slowest axis that has a choice, such a
   // slot is out of range. Along a faster one it would be another row's, so shared memory has a margin to catch it.
@@ -34,9 +35,7 @@ struct PoolRunsBackward {
   static i64 shared_bytes(const Tiling& tiling) {
     return slots_for(volume(held(tiling))) * tiling.p->dtype.accumulator_bytes();
   }
-  static Tiling tiling(const PoolProblem& p) {
-    return Tiling::choose(p, kn("K_BUDGET", 24) * 1024, shared_bytes);
-  }
+  static Tiling tiling(const PoolProblem& p) { return Tiling::choose(p, usual_bytes, shared_bytes); }
 
   static bool fits(const PoolProblem& p) {
     if (p.averages || p.axis(2).dilation != 1 || p.channels().weight || !Tiling::coordinates_fit(p)) return false;
@@ -58,7 +57,9 @@ struct PoolRunsBackward {
   static Kernel kernel(const PoolProblem& p, bool is_packed) {
     return {"pool/runs_backward.cuh", spell(name, p.dtype.name, p.argmax_type(), piece(p), is_packed)};
   }
-  static Kernels variants(const PoolProblem& p) { return p.averages ? Kernels{} : Kernels{kernel(p, true), kernel(p, false)}; }
+  static Kernels variants(const PoolProblem& p) {
+    return p.averages ? Kernels{} : Kernels{kernel(p, true), kernel(p, false)};
+  }
 
   // The argmax is a number with one digit for each axis, and a slot is one too, with other units.
   static void plan_slots(const Tiling& tiling, PoolRunsParams<Any, Any>& params) {
@@ -111,10 +112,12 @@ struct PoolRunsBackward {
     PoolRunsParams<Any, Any> params = {};
     params.pool = found.params<Any>(held(found));
     plan_slots(found, params);
-    const i64 wanted = std::clamp<i64>(round_up(params.slots / kn("K_PER", 32), warp_size), 64, shared_tile_most_threads);
+    const i64 wanted =
+        std::clamp<i64>(round_up(params.slots / slots_per_thread, warp_size), 64, shared_tile_most_threads);
     plan_cells(found, wanted, params);
     // The cells are shared evenly among as few rounds as will do. A large tile also needs threads to write it.
-    const i64 even = ceil_div(params.count, ceil_div(params.count, std::min<i64>(wanted * 3 / 2, shared_tile_most_threads)));
+    const i64 even =
+        ceil_div(params.count, ceil_div(params.count, std::min<i64>(wanted * 3 / 2, shared_tile_most_threads)));
     const i64 threads = round_up(std::max(even, wanted / 2), warp_size);
     params.turns = fast_divmod(std::min(ceil_div(params.reach, warp_size) + 1, threads / warp_size));
     const bool is_packed = p.axis(2).strides[PoolProblem::Output] == 1 && p.axis(2).strides[PoolProblem::Argmax] == 1;

@@ -2,7 +2,6 @@
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SHARED_TILE_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SHARED_TILE_H
 
-#include <cstdlib>
 #include <optional>
 
 #include "../../common/warp.cuh"
@@ -10,8 +9,6 @@
 #include "problem.h"
 
 namespace stride_by_stride::plans {
-
-inline i64 kn(const char* name, i64 usual) { const char* v = std::getenv(name); return v ? std::atoll(v) : usual; }
 
 inline i64 volume(const Items& sizes) { return sizes[0] * sizes[1] * sizes[2] * sizes[3]; }
 
@@ -124,7 +121,8 @@ struct Tiling {
     double distance = double(volume(covering));
     for (int a = 0; a < 4; ++a)
       distance += double(inputs[a] + walk_steps) * double(stride(a, PoolProblem::Input)) +
-                  double(covering[a] + walk_steps) * double(std::max(stride(a, PoolProblem::Output), stride(a, PoolProblem::Argmax)));
+                  double(covering[a] + walk_steps) *
+                      double(std::max(stride(a, PoolProblem::Output), stride(a, PoolProblem::Argmax)));
     return distance <= double(largest_int / 2) && p->total(tiles()) <= largest_int;
   }
 
@@ -170,8 +168,14 @@ struct Tiling {
   // Shared memory holds the tile within a packed box of the sizes `held`.
   template <class Saved> SharedTileParams<Any, Saved> params(const Items& held) const {
     const PoolBackwardParams<Any, Saved> pool = p->backward_params<Saved>(tiles());
-    return {pool.grad_input, pool.grad_output, pool.argmax, pool.geometry.outer, {axis(0), axis(1), axis(2), axis(3)},
-            walk(PoolProblem::Input, inputs, held), int(pool.geometry.count), is_contiguous()};
+    return {pool.grad_input,
+            pool.grad_output,
+            pool.argmax,
+            pool.geometry.outer,
+            {axis(0), axis(1), axis(2), axis(3)},
+            walk(PoolProblem::Input, inputs, held),
+            int(pool.geometry.count),
+            is_contiguous()};
   }
 };
 

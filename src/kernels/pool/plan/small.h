@@ -1,6 +1,7 @@
 // Chosen when: the window is fixed, is not the whole input, and is at most 16 taps wide. That limit doubles for a
 // window of one row, and again for one that is at most four strides wide. pool_strips takes the larger overlapping
-// ones. Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1
+// ones.
+// Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 
@@ -53,12 +54,12 @@ struct PoolSmall : TiledMethod<PoolSmall> {
       columns = width.dilation > 1 ? 1 : ceil_div(sharing(width), 2);
     } else {
       // The indices outweigh the input here, and those of two columns are all that one store can write.
-      if (p.argmax_bytes == 8 && width.stride == 1 && width.kernel <= knob("RD", 3)) read = std::min<i64>(read, 2);
+      if (p.argmax_bytes == 8 && width.stride == 1 && width.kernel <= 3) read = std::min<i64>(read, 2);
       // Each tile must start on a whole vector of the input.
       const i64 shared = width.kernel >= 16 * width.stride && read > 1 ? 8 : sharing(width) / 2;
       columns = std::max(read / std::gcd(read, width.stride), shared);
       // Without vectors, each of several columns would store its byte of the argmax on its own, to parts of sectors.
-      if (p.argmax_bytes == 1 && read == 1 && width.kernel <= 3 && knob("C1", 1)) columns = 1;
+      if (p.argmax_bytes == 1 && read == 1 && width.kernel <= 3) columns = 1;
       // Fewer columns would store the argmax only four bytes at a time.
       if (p.argmax_bytes == 1 && width.stride == 2 && p.dtype.bytes == 2) columns = std::max(columns, read);
     }

@@ -6,7 +6,6 @@
 
 #include "../small_backward.cuh"
 #include "backward_averages.h"
-#include "shared_tile.h"
 #include "tiles.h"
 
 namespace stride_by_stride::plans {
@@ -35,7 +34,8 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     const i64 vector = p.has_channels() ? 1 : p.vector_width(2, {PoolProblem::Input});
     if (p.covering() > (p.averages && !is_flat ? 27 : 9)) return false;
     if (p.averages) return is_flat || vector > 1 || width.length >= 16;
-    return (vector == p.most_vec() && vector % width.stride == 0) || (is_flat && width.kernel <= 3 && width.stride <= 2);
+    return (vector == p.most_vec() && vector % width.stride == 0) ||
+           (is_flat && width.kernel <= 3 && width.stride <= 2);
   }
 
   static std::optional<Tile> tile(const PoolProblem& p, const Access& access) {
@@ -44,10 +44,9 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     if (taps(p) > most_taps_in_a_byte || cell > most_tile_registers) return {};
 
     // Take the widest vectors that the registers allow. Each tile must start on a whole vector of the input.
-    i64 vec = std::min<i64>(access.vec, kn("K_VEC", 8)), write = access.input_width;
+    i64 vec = access.vec, write = access.input_width;
     const auto columns_for = [&](i64 vector) { return vector / std::gcd(vector, width.stride); };
     while (vec > 1 && (cell * vec > most_tile_registers || taps(p) * vec > most_unrolled)) vec /= 2;
-    write = std::min(write, kn("K_WRITE", 8));
     while (write > 1 && cell * columns_for(write) > most_tile_registers) write /= 2;
     i64 columns = columns_for(write);
     if (vec == 1 && width.stride == 1) {  // Neighbouring inputs then share most of their windows.
@@ -59,8 +58,7 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     i64 rows = 1, tallest = height.kernel > 1 || sharing(width) < 8 ? 4 : 1;
     if (access.along_channels) tallest = std::min(tallest, next_power_of_two(most_unrolled / (taps(p) * vec) + 1) / 2);
     while (rows < tallest && rows * columns * cell * vec <= most_tile_registers / 8) rows *= 2;
-    rows = std::max<i64>(rows * kn("K_ROWS", 2) / 2, 1), columns *= kn("K_COLS", 1);
-    return Tile{{p.axis(0).is_pooled() ? kn("K_DEEP", 1) : 1, no_taller_than(rows, height, access), columns},
+    return Tile{{1, no_taller_than(rows, height, access), columns},
                 int(vec),
                 int(std::min<i64>(access.output_width, columns)),
                 int(write),
@@ -79,9 +77,7 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
                   spell_taps(p, tile, 2), tile.read, tile.write, tile.is_packed)};
   }
   static PoolBackwardParams<Any, Any> params(const PoolProblem& p, const Items& items) {
-    PoolBackwardParams<Any, Any> found = p.backward_params(items);
-    if (p.averages) found.geometry.divisor = common_divisor(p);  // It spares the kernel counting taps.
-    return found;
+    return p.backward_params(items);
   }
 };
 

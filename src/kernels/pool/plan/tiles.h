@@ -52,8 +52,7 @@ inline Spelling spell_taps(const PoolProblem& p, const Tile& tile, int a) {
 //   tile(p, access)   the tile for an access, or none if the window is too large
 //   items(p, tile)    the number of tiles along each axis
 //   kernel(p, tile), params(p, items) and window_suits(p)
-template <class Own>
-struct TiledMethod {
+template <class Own> struct TiledMethod {
   static constexpr i64 longest_reach = 64;
 
   static bool fits(const PoolProblem& p) { return best_tile(p).has_value(); }

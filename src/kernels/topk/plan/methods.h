@@ -9,14 +9,12 @@
 #include "levels.h"
 #include "radix.h"
 #include "short_rows.h"
-#include "sort.h"
 #include "tournament.h"
 
 namespace stride_by_stride::plans {
 
 inline const Methods<TopkProblem> topk_methods =
-    methods<TopkProblem, TopkColumns, TopkShortRows, TopkFilter, TopkLevels, TopkTournament, TopkSort, TopkRadix,
-            TopkGeneral>();
+    methods<TopkProblem, TopkColumns, TopkShortRows, TopkFilter, TopkLevels, TopkTournament, TopkRadix, TopkGeneral>();
 
 inline const Methods<TopkGradientProblem> topk_backward_methods = methods<TopkGradientProblem, TopkGradient>();
 

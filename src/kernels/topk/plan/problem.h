@@ -39,9 +39,7 @@ struct TopkProblem : Problem {
 
   TopkProblem(const Operand& input, const Operand& values, const Operand& indices, int dim, bool wants_largest,
               bool wants_sorted, const Target& device)
-      : Problem{device},
-        dtype(input.dtype),
-        addresses{input.address, values.address, indices.address},
+      : Problem{device}, dtype(input.dtype), addresses{input.address, values.address, indices.address},
         largest(wants_largest) {
     if ((error = check(input, values, indices, dim)) || (is_empty = values.count() == 0)) return;
     length = input.sizes[dim], k = values.sizes[dim], sorted = wants_sorted || k <= always_sorted;

@@ -1,5 +1,5 @@
-// Chosen when: slices have over 7,168 elements, and k is over 4,757 or over a third of a slice. It also takes every
-// call with k over 4,096 that is not to be sorted.
+// Chosen when: slices are too long for topk_short_rows, and k is over 4,757 or over a third of a slice. It also takes
+// every call with k over 4,096 that is not to be sorted.
 // Example: topk --shape 2,100000 --k 20000
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_RADIX_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_RADIX_H
@@ -11,7 +11,7 @@ namespace stride_by_stride::plans {
 
 struct TopkRadix : Anywhere {
   static constexpr const char* name = "topk_radix";
-  static constexpr i64 smallest_piece_bytes = 65536;
+  static constexpr i64 smallest_piece_bytes = 65536, short_slice = 7168;
   static constexpr i64 worth_launches_bytes = 256 * 1024;  // One block selects from this in the time that they cost.
 
   static bool fits(const TopkProblem& p) { return p.is_tunable(); }
@@ -53,9 +53,10 @@ struct TopkRadix : Anywhere {
 
   static void plan(const TopkProblem& p, Plan& plan) {
     if (!p.sorted) return plan_select(p, {}, nullptr, plan);
-    // Selecting costs about as much as sorting a quarter more.
+    // Selecting costs about as much as sorting a quarter more. It also needs scratch, which a short slice can spare.
     const i64 in_a_block = RadixSort::block_capacity(p);
-    if (p.length <= p.k + p.k / 4 && (p.length <= in_a_block || p.k > in_a_block))
+    const bool most_win = p.length <= p.k + p.k / 4, goes_without = !p.target.has_scratch && p.length <= short_slice;
+    if (p.length <= in_a_block ? most_win || goes_without : most_win && p.k > in_a_block)
       return RadixSort::plan(p, {p.slices(), {}, nullptr}, p.length, plan);
     const RadixList<Any> winners = RadixSort::take_list(p, capacity(p), plan);
     Selection* const selections = plan.take_scratch<Selection>(p.count * i64(sizeof(Selection)));

@@ -13,7 +13,7 @@ namespace stride_by_stride::plans {
 struct TopkShortRows {
   static constexpr const char* name = "topk_short_rows";
   static constexpr int usual_kept = 16;
-  static constexpr i64 shortest_unstaged_bytes = 512;
+  static constexpr i64 shortest_unstaged_bytes = 512, longest_staged = 1024;
   static constexpr i64 warp_traffic_bytes = 4096;  // This keeps enough loads in flight, and pays for a warp's setup.
 
   static int most_kept(const TopkProblem& p) { return p.dtype.bytes == 8 ? usual_kept : 2 * usual_kept; }
@@ -22,11 +22,15 @@ struct TopkShortRows {
   }
   // Lanes that read long aligned rows straight from global memory are coalesced well enough, and need no tile.
   static bool is_staged(const TopkProblem& p) {
+    if (is_strided(p)) return false;
     return !in_vectors(p) || p.k > usual_kept || p.length * p.dtype.bytes < shortest_unstaged_bytes;
   }
+  // Other rows are read element by element if a tile of them might not fit in shared memory.
+  static bool is_strided(const TopkProblem& p) { return !in_vectors(p) && p.length > longest_staged; }
 
   // Returns the keys that a lane keeps. It folds a row if k of them fit, unless sorting all of it is less work.
   static int kept(const TopkProblem& p) {
+    if (is_strided(p)) return usual_kept;
     if (p.k <= usual_kept) return int(next_power_of_two(p.k));
     // Keys of 32 bits leave registers for more, which saves shuffles.
     const i64 longest_for_usual = p.k <= most_kept(p) ? 64 : p.dtype.bytes <= 2 ? 128 : usual_kept * warp_size;
@@ -75,16 +79,16 @@ struct TopkShortRows {
 
   // A sorting network's work for each element grows with k. A filter's does not, but it pays for each row.
   static bool suits(const TopkProblem& p) {
-    if (p.k <= 8) return p.length <= (is_staged(p) ? 512 : p.k <= 2 ? 4096 : 1024);
+    if (p.k <= 8) return p.length <= (is_staged(p) || is_strided(p) ? 512 : p.k <= 2 ? 4096 : 1024);
     const i64 longest = p.k <= usual_kept || p.dtype.bytes <= 2 ? 256 : 128;
     return p.length <= longest || 8 * p.k > 3 * next_power_of_two(p.length);
   }
 
-  static Kernel kernel(const TopkProblem& p, int keys, bool staged) {
-    return {"topk/short_rows.cuh", spell(name, p.dtype.name, keys, staged)};
+  static Kernel kernel(const TopkProblem& p, int keys, bool staged, bool strided = false) {
+    return {"topk/short_rows.cuh", spell(name, p.dtype.name, keys, staged, strided)};
   }
   static Kernels variants(const TopkProblem& p) {
-    Kernels all;
+    Kernels all = {kernel(p, usual_kept, false, true)};
     for (int keys = 1; keys <= most_kept(p); keys *= 2)
       for (const bool staged : {true, keys > usual_kept}) all.push_back(kernel(p, keys, staged));
     return all;
@@ -92,7 +96,7 @@ struct TopkShortRows {
 
   static void plan(const TopkProblem& p, Plan& plan) {
     const TopkShortRowsParams<Any> arguments = params(p);
-    plan.launch(kernel(p, kept(p), is_staged(p)), ceil_div(p.count, arguments.warp_rows * short_rows_warps),
+    plan.launch(kernel(p, kept(p), is_staged(p), is_strided(p)), ceil_div(p.count, arguments.warp_rows * short_rows_warps),
                 short_rows_threads, short_rows_warps * arguments.warp_bytes, arguments);
   }
 };

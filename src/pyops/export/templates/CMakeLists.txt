@@ -11,12 +11,12 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR AND NOT DEFINED ENV{CUDAAR
 endif()
 project(@NAME@ LANGUAGES CUDA)
 
-add_library(stride_by_stride_@NAME@ INTERFACE)
-add_library(stride_by_stride::@NAME@ ALIAS stride_by_stride_@NAME@)
-target_include_directories(stride_by_stride_@NAME@ INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
-target_compile_features(stride_by_stride_@NAME@ INTERFACE cuda_std_17)
+add_library(stride_by_stride_@RELEASED@ INTERFACE)
+add_library(stride_by_stride::@RELEASED@ ALIAS stride_by_stride_@RELEASED@)
+target_include_directories(stride_by_stride_@RELEASED@ INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_features(stride_by_stride_@RELEASED@ INTERFACE cuda_std_17)
 
 if(PROJECT_IS_TOP_LEVEL)
   add_executable(example example.cu)
-  target_link_libraries(example PRIVATE stride_by_stride::@NAME@)
+  target_link_libraries(example PRIVATE stride_by_stride::@RELEASED@)
 endif()
