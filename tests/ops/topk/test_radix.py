@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import pyops
 from pyops.ops.choice import preferring
 from pyops.ops.topk import reference
+from pyops.runtime.planner import DryRun
 from tests.ops.topk.test_kernels import BF16, F32, F64, SOME, check
 from tests.support import assert_same, launching, values
 
@@ -50,3 +51,17 @@ def test_a_misleading_sample(dtype, is_split, sampled, device):
     with preferring("topk_radix"), launching("topk_radix"):
         found = pyops.topk(input.to(device), 5000, sorted=False)
     assert_same(found.indices, reference.topk(input, 5000, -1, True, False)[1])
+
+
+@settings(max_examples=500)
+@given(
+    rows=st.sampled_from([1, 3, 100, 5000]),
+    length=st.integers(2000, 10**8),
+    share=st.floats(0.01, 1),
+    dtype=st.sampled_from([*SOME, F64]),
+)
+def test_scratch_is_within_what_the_contract_says(rows, length, share, dtype):
+    run, k = DryRun(preferred=["topk_radix"]), int(share * length)
+    results = run.planner.topk(torch.empty(rows, length, dtype=dtype, device="meta"), k, 1, True, True)
+    histograms = 10 * 2**20
+    assert run.launches[0].scratch_bytes <= 2 * sum(result.nbytes for result in results) + histograms
