@@ -40,7 +40,8 @@ def test_an_example_holds_its_kernel_unchanged_and_runs_on_gaps(name, export):
     plan = json.loads((folder / "plan.json").read_text())
     assert CATALOGUE[name].source in {launch["source"] for launch in plan["launches"]}
     input = plan["tensors"]["input"]
-    assert not Layout(input["sizes"], input["strides"]).is_contiguous
+    takes_no_gaps = name == "pool_planes"
+    assert Layout(input["sizes"], input["strides"]).is_contiguous == takes_no_gaps
     for path in {*(folder / "kernels").rglob("*.*h")} - {*folder.glob("kernels/compiled/*")}:
         assert path.read_bytes() == (KERNELS / path.relative_to(folder / "kernels")).read_bytes()
     assert (folder / "LICENSE").read_bytes() == (Path(__file__).parents[2] / "LICENSE").read_bytes()

@@ -12,6 +12,8 @@ def trained(op):
 
 
 def square(x):
+    """It is over 64 wide, since a narrower window has a cheaper kernel of its own."""
+    x = x.repeat(1, 3)
     side = int(x.numel() ** 0.5)
     return x[..., : side * side].view(1, side, side)
 
@@ -43,4 +45,6 @@ def test_new_batch_sizes_and_global_sizes_compile_nothing(device):
             pyops.avg_pool2d(torch.ones(batch, 4, side, side, device=device), side)
         return [launch.instance for launch in launches]
 
-    assert instances(1, 7) == instances(3, 8) == instances(16, 13)
+    # Planes of whole vectors have a kernel of their own.
+    assert instances(1, 7) == instances(3, 9) == instances(16, 13)
+    assert instances(1, 4) == instances(3, 8) == instances(16, 14)

@@ -26,7 +26,7 @@ def _was_spaced(example: Example, layout: Layout) -> bool:
     if not example.facts["windows"]:
         return False
     *others, (size, stride, _, dilation) = example.facts["windows"]
-    *steps, step = (step for step, n in zip(layout.strides, layout.sizes, strict=True) if n > 1) or (1,)
+    *steps, step = (step for step, n in zip(layout.strides, layout.sizes, strict=True) if n > 1)
     has_vectors = step == 1 and not any(n % 2 for n in (*steps, layout.sizes[-1], layout.offset))
     return (
         all(window[:2] == (1, 1) for window in others)
@@ -58,7 +58,7 @@ def _topk_kernel(request: Request, layout: Layout) -> str:
 
 
 def as_released(request: Request, layout: Layout, picked: list[str]) -> tuple[str, list[str]]:
-    """The forward kernel that release 0.1 picked, and the methods that take every call that its export took."""
+    """The forward kernel that release 0.1 picked, and the methods that take all that its export took."""
     choose = {"pool": _pooling_kernel, "topk": _topk_kernel}.get(OPS[request.op].family)
     if choose is None or request.kernel in {picked[0], *_NEWER}:
         return picked[0], picked

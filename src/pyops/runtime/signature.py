@@ -40,7 +40,8 @@ class Parameter(NamedTuple):
         ):
             return ""
         other_fix = f", or declare it as `{c_type}*`" if (c_type := c_type_of(dtype)) else ""
-        return f"{self.name} holds {dtype}, but {self} takes a tensor of {found[0]}: convert the tensor{other_fix}"
+        fix = f"convert the tensor{other_fix}"
+        return f"{self.name} holds {dtype}, but {self} takes a tensor of {found[0]}: {fix}"
 
     def check_tensor(self, tensor: torch.Tensor, check_dtype: bool) -> None:
         if self.pointee is None:

@@ -128,14 +128,16 @@ def test_strips(kind, dtype, mode, shapes, lengths, leading, layout, data):
 @settings(max_examples=25)
 @given(data=st.data())
 def test_planes(kind, dtype, mode, data):
-    """The input starts anywhere in a vector. Many short rows make several batches, and large windows teams."""
+    """The input starts anywhere in a vector. Many rows make several batches, and large windows teams."""
     many = Call(kind, (1, data.draw(st.integers(900, 1300))), (AdaptiveWindows(15, 4),))
     large = Call(
         kind, (1, 5), (AdaptiveWindows(31, 2), AdaptiveWindows(data.draw(st.sampled_from([32, 95])), 3))
     )
     call = data.draw(st.sampled_from([many, large, *[any_call(data, kind)] * 4]))
     assume(torch.Size(axis.outputs for axis in call.windows).numel() <= 64)
-    is_last = len(call.leading) > 1 and call.leading[1] <= 8 and data.draw(st.booleans())
+    # In channels-last, all the channels are in one plane, which must still fit.
+    has_few = call is not large and len(call.leading) > 1 and call.leading[1] <= 8
+    is_last = has_few and data.draw(st.booleans())
     strides = channels_last(call.shape, len(call.windows)).strides if is_last else None
     layout = Layout(call.shape, strides, data.draw(st.integers(0, 7)))
     layout = "packed" if mode == "train" else layout  # The gradient has another shape.
@@ -250,7 +252,7 @@ FAR = [
     ("pool_general", [FixedWindows(4, *STEM), FixedWindows(9, *STEM)]),
     ("pool_small", [FixedWindows(5, *STEM)] * 3),
     ("pool_long", [FixedWindows(40, 17, 1)]),
-    ("pool_strips", [FixedWindows(8, 7, 1), FixedWindows(9, 7, 1)]),
+    ("pool_strips", [FixedWindows(4, 3, 1), FixedWindows(8, 7, 1), FixedWindows(9, 7, 1)]),
     ("pool_box", [FixedWindows(8, 7, 1), FixedWindows(9, 7, 1)]),
     ("pool_teams", [AdaptiveWindows(4, 1), AdaptiveWindows(90, 1)]),
     ("pool_pyramid", [FixedWindows(40, 17, 1)]),

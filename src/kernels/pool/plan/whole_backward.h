@@ -1,5 +1,5 @@
 // Chosen when: it fits, and the op is an average. A maximum is faster in pool_runs_backward, where that fits.
-// Example: adaptive_avg_pool2d --shape 8,64,7,7 --output-size 1 --backward
+// Example: adaptive_avg_pool2d --shape 8,64,8,8 --output-size 1 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_WHOLE_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_WHOLE_BACKWARD_H
 
