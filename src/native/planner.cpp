@@ -190,7 +190,7 @@ void run_copy(Planner& planner, nb::handle input, nb::handle output, const Metho
 // copy_tiles as no plan would choose it, for the benchmark to show what vectors and padding are worth.
 template <bool Padded> struct ScalarTiles : CopyTiles {
   static void plan(const CopyProblem& p, Plan& plan) {
-    Tile tile = tile_of(p, tile_rows(p), false, false);
+    Tile tile = tile_of(p, Plane(p).tile_rows(), false, false);
     tile.padding *= Padded;
     plan_tile(p, tile, plan);
   }

@@ -4,7 +4,8 @@
 // coalesced. Padding each line of the tile puts the elements of a column into different banks, which avoids bank
 // conflicts. A thin tile serves a short dim, such as a few channels. It casts as it copies.
 //
-// If the output's fastest dim is short, the rows run on through the dim before it, so that stores fill whole sectors.
+// If either fastest dim is short, that side of the tile runs on through the dims that follow it in memory. So tiles
+// are full, and their loads and stores fill whole sectors.
 //
 // Limits: 2 to 6 dims, and under 2^31 tiles.
 #ifndef STRIDE_BY_STRIDE_COPY_TILES_CUH
@@ -16,6 +17,23 @@
 
 namespace stride_by_stride {
 
+// One side of a tile may run through up to three dims. They lie end to end in one tensor, but in the other the offset
+// jumps at the end of each.
+struct CopyJumps {
+  struct {
+    FastDivmod every;
+    i64 distance;  // This is 0 if there is no further dim.
+  } at[2];
+
+#ifdef __CUDACC__
+  __device__ __forceinline__ bool any() const { return at[0].distance; }
+  // Returns the sum of the jumps on the way to row or column number `index`.
+  __device__ __forceinline__ i64 before(int index) const {
+    return at[0].every.divide(index) * at[0].distance + at[1].every.divide(index) * at[1].distance;
+  }
+#endif
+};
+
 // The input is read along a row, and the output is written down a column.
 template <class From, class To> struct CopyTilesParams {
   const From* input;
@@ -24,9 +42,8 @@ template <class From, class To> struct CopyTilesParams {
   struct Axis {
     i64 size, input_stride, output_stride;
     FastDivmod tiles;
+    CopyJumps jumps;  // Rows jump in the input, and columns in the output.
   } rows, columns;
-  FastDivmod run;        // the rows that are evenly spaced in the input
-  i64 jump;              // what the input's offset gains after each run; 0 if there is only one
   Strided<4, 2> planes;  // all the other dims
 };
 
@@ -59,6 +76,15 @@ template <int Lines, int Length, int Width, int Threads> struct Sweep {
                  (positions_on(turn + 1) - positions_on(turn)) * position_stride;
     }
   }
+
+  // The same, where the lines may jump. The tile starts at line number `start` of its plane.
+  template <class T, class Work>
+  __device__ __forceinline__ void walk_with(const CopyJumps& jumps, int start, T* corner, i64 line_stride,
+                                            i64 position_stride, int lines, int positions, Work work) const {
+    const auto after_jumps = [&](int turn, T* address) { work(turn, address + jumps.before(start + line(turn))); };
+    if (jumps.any()) walk(corner, line_stride, position_stride, lines, positions, after_jumps);
+    else walk(corner, line_stride, position_stride, lines, positions, work);
+  }
 };
 
 // From, To       the element types of the input and the output
@@ -87,23 +113,21 @@ __global__ void __launch_bounds__(Threads) copy_tiles(const __grid_constant__ Co
 
     Vector<From, Loaded> fetched[across.turns] = {};  // All the loads are issued before the first is needed.
     const auto fetch = [&](int turn, const From* address) { fetched[turn] = load<Loaded>(address); };
-    const auto fetch_in_runs = [&](int turn, const From* address) {
-      fetch(turn, address + p.run.divide(int(top) + across.line(turn)) * p.jump);
-    };
-    if (p.jump) across.walk(input, p.rows.input_stride, p.columns.input_stride, rows, columns, fetch_in_runs);
-    else across.walk(input, p.rows.input_stride, p.columns.input_stride, rows, columns, fetch);
+    across.walk_with(p.rows.jumps, int(top), input, p.rows.input_stride, p.columns.input_stride, rows, columns, fetch);
 #pragma unroll
     for (int turn = 0; turn < across.turns; ++turn)
 #pragma unroll
       for (int i = 0; i < Loaded; ++i) cell(across.line(turn), across.position(turn) + i) = cast<To>(fetched[turn][i]);
     __syncthreads();
 
-    down.walk(output, p.columns.output_stride, p.rows.output_stride, columns, rows, [&](int turn, To* address) {
+    const auto put = [&](int turn, To* address) {
       Vector<To, Stored> values;
 #pragma unroll
       for (int i = 0; i < Stored; ++i) values[i] = cell(down.position(turn) + i, down.line(turn));
       store_whole(address, values);
-    });
+    };
+    down.walk_with(p.columns.jumps, int(left), output, p.columns.output_stride, p.rows.output_stride, columns, rows,
+                   put);
     __syncthreads();  // The next tile overwrites this one.
   }
 }

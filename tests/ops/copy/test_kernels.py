@@ -105,6 +105,21 @@ def test_a_tiles_rows_run_on_past_a_short_dim(shape):
     assert launch.template[2] >= 64
 
 
+@settings(max_examples=60)
+@given(data=st.data(), shape=st.lists(st.sampled_from([2, 3, 4, 8, 13, 67]), min_size=3, max_size=6))
+def test_both_sides_of_a_tile_run_through_several_dims(data, shape):
+    assume(torch.Size(shape).numel() <= 30_000)
+    source, target = (ordered(shape, data.draw(st.permutations(range(len(shape))))) for _ in range(2))
+    assume(can_run("copy_tiles", source, target, PAIRS[0]))
+    check("copy_tiles", source, target, PAIRS[0], data.draw(emulations))
+
+
+def test_reversed_short_dims_fill_their_tiles():
+    shape = (4, 2, 8, 8, 2, 4)
+    launch = check("copy_tiles", ordered(shape, range(6)[::-1]), Layout(shape), PAIRS[0])
+    assert launch.grid == 1
+
+
 @pytest.mark.parametrize("length", [1, 2, 3, 5, 7, 8, 9, 16, 17])
 @pytest.mark.parametrize("offset", range(4))
 def test_rows_of_any_length_at_any_offset(length, offset):

@@ -39,7 +39,7 @@ struct CopyProblem : Problem {
   // Whether the fastest dims differ, and the others are few enough for a tuned kernel.
   bool transposes() const { return read_dim != last && input.rank() <= outer_dims + 2; }
 
-  template <int Capacity = outer_dims> Strided<Capacity, 2> dims_but(std::initializer_list<int> left_out) const {
+  template <int Capacity = outer_dims> Strided<Capacity, 2> dims_but(const std::vector<int>& left_out) const {
     Dims<2> dims;
     for (int d = 0; d <= last; ++d)
       if (std::count(left_out.begin(), left_out.end(), d) == 0)

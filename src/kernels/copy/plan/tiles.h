@@ -20,30 +20,60 @@ struct CopyTiles {
     i64 columns() const { return tile_elements / rows; }
   };
 
-  // Whether the rows run on from the output's fastest dim through the one before it.
-  static bool has_runs(const CopyProblem& p) {
-    const Operand& output = p.output;
-    const int before = p.last - 1;
-    return before != p.read_dim && output.sizes[p.last] < square_side &&
-           output.strides[before] == output.sizes[p.last] * output.strides[p.last] &&
-           output.sizes[before] <= largest_int / square_side;
-  }
-  static i64 height(const CopyProblem& p) {
-    return p.input.sizes[p.last] * (has_runs(p) ? p.input.sizes[p.last - 1] : 1);
-  }
-  static i64 width(const CopyProblem& p) { return p.input.sizes[p.read_dim]; }
+  // The dims that one side of a tile runs through, fastest first. They lie end to end in the tensor `along`.
+  struct Side {
+    const Operand &along, &other;
+    std::vector<int> dims;
+    i64 size = along.sizes[dims[0]];
 
-  // A tile is square if both dims are long, and otherwise it is as thin as the short one.
-  static i64 tile_rows(const CopyProblem& p) {
-    const auto side = [](i64 size) {
-      return std::max(next_power_of_two(std::min(size, tile_elements)), thinnest_side);
-    };
-    const i64 rows = side(height(p)), columns = side(width(p));
-    return columns < square_side && columns <= rows ? tile_elements / columns : std::min(rows, square_side);
-  }
+    bool has(int d) const { return std::count(dims.begin(), dims.end(), d); }
+
+    // Adds the dim that follows in memory, if this side leaves much of its tiles empty, and says whether it did.
+    bool grows(const Side& crossing) {
+      if (dims.size() > std::size(CopyJumps{}.at) || 8 * (round_up(size, square_side) - size) <= size) return false;
+      for (int d = 0; d < along.rank(); ++d) {
+        if (has(d) || crossing.has(d) || along.strides[d] != size * along.strides[dims[0]]) continue;
+        if (along.sizes[d] > (largest_int - tile_elements) / size) return false;
+        dims.push_back(d), size *= along.sizes[d];
+        return true;
+      }
+      return false;
+    }
+
+    CopyJumps jumps() const {
+      CopyJumps found = {};
+      i64 every = 1;
+      for (size_t i = 0; i + 1 < dims.size(); ++i) {
+        const i64 length = other.sizes[dims[i]];
+        found.at[i] = {fast_divmod(every *= length), other.strides[dims[i + 1]] - length * other.strides[dims[i]]};
+      }
+      return found;
+    }
+  };
+
+  // What the tiles cover. The shorter side has the first claim on each dim.
+  struct Plane {
+    Side rows, columns;
+
+    explicit Plane(const CopyProblem& p) : rows{p.output, p.input, {p.last}}, columns{p.input, p.output, {p.read_dim}} {
+      while (rows.size <= columns.size ? rows.grows(columns) || columns.grows(rows)
+                                       : columns.grows(rows) || rows.grows(columns)) {}
+    }
+
+    // A tile is square if both sides are long, and otherwise it is as thin as the short one.
+    i64 tile_rows() const {
+      const auto side = [](i64 size) {
+        return std::max(next_power_of_two(std::min(size, tile_elements)), thinnest_side);
+      };
+      const i64 height = side(rows.size), width = side(columns.size);
+      return width < square_side && width <= height ? tile_elements / width : std::min(height, square_side);
+    }
+    i64 tiles() const { return ceil_div(rows.size, tile_rows()) * ceil_div(columns.size, tile_elements / tile_rows()); }
+  };
+
   static i64 tile_count(const CopyProblem& p) {
-    const i64 rows = tile_rows(p);
-    return p.count() / height(p) / width(p) * ceil_div(height(p), rows) * ceil_div(width(p), tile_elements / rows);
+    const Plane plane(p);
+    return p.count() / plane.rows.size / plane.columns.size * plane.tiles();
   }
 
   static int vector_width(const CopyProblem& p) { return std::min(p.full_width(), p.most_singles); }
@@ -59,10 +89,11 @@ struct CopyTiles {
 
   // A plane that leaves much of its tiles empty is small or thin enough for the L1 cache to transpose.
   static bool suits(const CopyProblem& p) {
-    const i64 rows = tile_rows(p), columns = tile_elements / rows;
-    const double covered = double(round_up(height(p), rows)) * double(round_up(width(p), columns));
-    const bool is_ragged = (height(p) <= 8 || width(p) <= 4) && 5 * double(height(p) * width(p)) < 3 * covered;
-    const i64 filled = std::min(rows, height(p)) * std::min(columns, width(p));
+    const Plane plane(p);
+    const i64 height = plane.rows.size, width = plane.columns.size, rows = plane.tile_rows();
+    const double covered = double(plane.tiles()) * tile_elements;
+    const bool is_ragged = (height <= 8 || width <= 4) && 5 * double(height * width) < 3 * covered;
+    const i64 filled = std::min(rows, height) * std::min(tile_elements / rows, width);
     return p.input.strides[p.last] != 0 && 4 * filled > tile_elements && !is_ragged;
   }
 
@@ -88,22 +119,23 @@ struct CopyTiles {
 
   static void plan_tile(const CopyProblem& p, const Tile& tile, Plan& plan) {
     using Params = CopyTilesParams<Any, Any>;
-    const Operand& input = p.input;
-    const auto axis = [&](int d, i64 size, i64 side) -> Params::Axis {
-      return {size, input.strides[d], p.output.strides[d], fast_divmod(ceil_div(size, side))};
+    const Plane plane(p);
+    const auto axis = [&](const Side& side, i64 in_a_tile) -> Params::Axis {
+      const int d = side.dims[0];
+      return {side.size, p.input.strides[d], p.output.strides[d], fast_divmod(ceil_div(side.size, in_a_tile)),
+              side.jumps()};
     };
-    const i64 run = input.sizes[p.last];
-    const i64 jump = has_runs(p) ? input.strides[p.last - 1] - run * input.strides[p.last] : 0;
+    std::vector<int> covered = plane.rows.dims;
+    covered.insert(covered.end(), plane.columns.dims.begin(), plane.columns.dims.end());
     const i64 shared_elements = tile_elements + std::max(tile.rows, tile.columns()) * tile.padding;
     plan.launch(kernel(p, tile), tile_count(p), threads(p, tile), shared_elements * p.output.dtype.bytes,
-                Params{input.data(), p.output.data(), tile_count(p), axis(p.last, height(p), tile.rows),
-                       axis(p.read_dim, width(p), tile.columns()), fast_divmod(run), jump,
-                       p.dims_but({p.last, p.read_dim, p.last - has_runs(p)})});
+                Params{p.input.data(), p.output.data(), tile_count(p), axis(plane.rows, tile.rows),
+                       axis(plane.columns, tile.columns()), p.dims_but(covered)});
   }
   static void plan(const CopyProblem& p, Plan& plan) {
     const bool loads_vectors = p.input.moves_in_vectors(p.read_dim, vector_width(p));
     const bool stores_vectors = p.output.moves_in_vectors(p.last, vector_width(p));
-    plan_tile(p, tile_of(p, tile_rows(p), loads_vectors, stores_vectors), plan);
+    plan_tile(p, tile_of(p, Plane(p).tile_rows(), loads_vectors, stores_vectors), plan);
   }
 };
 

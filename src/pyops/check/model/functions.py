@@ -30,7 +30,7 @@ from pyops.check.trial import RESULT, gradient_name
 class FunctionChecker:
     def __init__(self, step: Interceptor, ledger: Ledger) -> None:
         self.depth = 0  # how many of the functions that it checks are running
-        # A cycle would keep the step's snapshot, which may be gigabytes, until the next garbage collection.
+        # A cycle would keep the step, and the tensors that it holds, until the next garbage collection.
         self._step, self._ledger = weakref.ref(step), ledger
         self._collectives = 0
         self._library_calls: list[tuple[Call, dict[str, Tensor], object]] | None = None

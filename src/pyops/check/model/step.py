@@ -55,6 +55,7 @@ class Step(Interceptor):
             yield
         finally:
             self.snapshot.restore()
+            self.snapshot = Snapshot()  # The copies may be gigabytes, and the step may outlive this call.
             random.restore()
             torch.clear_autocast_cache()  # It may hold casts of weights that the step had changed.
 
