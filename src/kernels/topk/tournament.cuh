@@ -82,8 +82,8 @@ template <class T, class Key> struct Tournament {
   }
 
   // Step 3: list the candidates that reach the threshold, if they fit, and return how many reach it.
-  template <bool Few> __device__ __forceinline__ u32 select() const {
-    return list_survivors<Few ? 1 : 4>(candidates, threshold, survivors(), p.list_capacity);
+  __device__ __forceinline__ u32 select() const {
+    return list_survivors(candidates, threshold, survivors(), p.list_capacity);
   }
 
   // Step 4: the members of the `count` surviving groups become the candidates, one level down. The threshold becomes
@@ -117,7 +117,7 @@ __global__ void __launch_bounds__(1024) topk_tournament(const __grid_constant__ 
     if (Few && is_crowded && p.guesses) tournament.guess(), is_crowded = false;
     while (true) {
       if (is_crowded) tournament.narrow();
-      count = tournament.template select<Few>();
+      count = tournament.select();
       is_crowded = count > p.list_capacity;
       if (is_crowded) continue;
       if (tournament.level == 0) break;

@@ -8,7 +8,7 @@ import math
 from pyops._planner import METHODS
 from pyops.export.ops import OPS, plan_example
 from pyops.export.request import Example, Request
-from pyops.geometry import Layout
+from pyops.geometry import Layout, merge_dims, next_power_of_two, round_up
 from pyops.ops.choice import RETIRED
 from pyops.ops.pool.rule import is_channels_last
 from pyops.runtime import T4
@@ -17,7 +17,8 @@ _NEWER = {"pool_strips", "pool_planes", "pool_runs_backward", "pool_box_backward
 
 
 def _first_suiting(request: Request, layout: Layout, left_out: set[str]) -> Example:
-    methods = [name for name in METHODS[OPS[request.op].family] if name not in left_out]
+    family = "copy" if request.op == "materialize" else OPS[request.op].family
+    methods = [name for name in METHODS[family] if name not in left_out]
     return plan_example(request, layout, methods, heeds_suits=True)
 
 
@@ -57,9 +58,26 @@ def _topk_kernel(request: Request, layout: Layout) -> str:
     return "topk_sort" if found == "topk_radix" and length <= longest else found
 
 
+def _copy_kernel(request: Request, layout: Layout) -> str:
+    """Each side of a tile ran along one dim only."""
+    found = _first_suiting(request, layout, {"copy_tiles"}).picked[0]
+    sizes, (strides,) = merge_dims(layout.sizes, layout.strides)
+    if found == "copy_channels" or not 2 <= len(sizes) <= 6 or strides[-1] == 0:
+        return found
+    read = min(reversed(range(len(sizes))), key=lambda dim: strides[dim] or math.inf)
+    height, width = sizes[-1], sizes[read]
+    tall, wide = (max(next_power_of_two(size), 4) for size in (height, width))
+    rows = 4096 // wide if wide < 64 and wide <= tall else min(tall, 64)
+    covered = round_up(height, rows) * round_up(width, 4096 // rows)
+    is_ragged = min(height, width) <= 8 and 5 * height * width < 3 * covered
+    is_full = min(rows, height) * min(4096 // rows, width) > 1024
+    return "copy_tiles" if read != len(sizes) - 1 and is_full and not is_ragged else found
+
+
 def as_released(request: Request, layout: Layout, picked: list[str]) -> tuple[str, list[str]]:
     """The forward kernel that release 0.1 picked, and the methods that take all that its export took."""
-    choose = {"pool": _pooling_kernel, "topk": _topk_kernel}.get(OPS[request.op].family)
+    choosers = {"pool": _pooling_kernel, "topk": _topk_kernel, "materialize": _copy_kernel}
+    choose = choosers.get(OPS[request.op].family)
     if choose is None or request.kernel in {picked[0], *_NEWER}:
         return picked[0], picked
     forward = request.kernel if request.kernel in RETIRED else choose(request, layout)

@@ -154,8 +154,7 @@ __device__ __forceinline__ Key raise_threshold(const Candidates<T, Key>& candida
 
 // Returns how many keys reach the threshold, with up to a vector of ties, and lists them if they fit, in any order.
 // Few lanes find one at the same time, so they only note which it is. Whole warps make the keys afterwards.
-// A thread then has Rereads loads in flight.
-template <int Rereads, class T, class Key>
+template <class T, class Key>
 __device__ __forceinline__ u32 list_survivors(const Candidates<T, Key>& candidates, Key threshold, Key* list,
                                               u32 capacity) {
   constexpr int loads = minimum(Marks<T>::vectors, 4);
@@ -175,17 +174,7 @@ __device__ __forceinline__ u32 list_survivors(const Candidates<T, Key>& candidat
   __syncthreads();
   const u32 total = count;
   if (total > capacity) return total;
-  for (u32 first = threadIdx.x; first < total; first += Rereads * blockDim.x) {
-    Key keys[Rereads];
-#pragma unroll
-    for (int i = 0; i < Rereads; ++i) {  // A slot past the end repeats the first, so that no load waits for a branch.
-      const u32 slot = first + i * blockDim.x;
-      keys[i] = candidates.key(u32(u64(list[slot < total ? slot : first])));
-    }
-#pragma unroll
-    for (int i = 0; i < Rereads; ++i)
-      if (first + i * blockDim.x < total) list[first + i * blockDim.x] = keys[i];
-  }
+  for (u32 slot = threadIdx.x; slot < total; slot += blockDim.x) list[slot] = candidates.key(u32(u64(list[slot])));
   __syncthreads();
   return total;
 }
