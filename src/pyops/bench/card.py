@@ -28,7 +28,11 @@ class Card:
 
     def microseconds(self, call: Callable[[], object]) -> float:
         """The median time on the device, from a cold L2 cache, of a call that has run before."""
+        from cuda.bindings import driver  # It is slow to import.
+
         self.wait()
+        # torch.compile may pin lines in L2, where they would outlast a flush and help the next contender.
+        driver.cuCtxResetPersistingL2Cache()
         before = time.perf_counter()
         warm_up = self._enqueue(call, spin=0)
         # The device spins while the host queues the call, so that it never waits for the host.
