@@ -97,3 +97,12 @@ def test_small_tiles_that_are_several_stores_wide(shape, lengths, data):
     call = data.draw(calls("avg", [shape] * 2, lengths, (3,)))
     with preferring("pool_small_backward"), launching("pool_small_backward", emulation=data.draw(emulations)):
         check(data, call, F16, "train", "packed")
+
+
+@settings(max_examples=3)
+@given(data=st.data())
+def test_a_small_dilated_window_is_gathered(data):
+    """81 windows reach over each input, but only 25 have a tap on it."""
+    call = Call("max", (2, 1), (FixedWindows(24, 5, 1, 2, 2),) * 2)
+    with launching("pool_small_backward"):
+        check(data, call, F16, "train", "packed")

@@ -1,4 +1,4 @@
-// Chosen when: the copy is no transpose, or its planes are too small or thin to fill a quarter of a 4,096-element tile.
+// Chosen when: the copy is no transpose, or its planes are too small or thin for copy_tiles.
 // Example: materialize --shape 500,301 --layout crop --cast bfloat16
 #ifndef STRIDE_BY_STRIDE_COPY_PLAN_ROWS_H
 #define STRIDE_BY_STRIDE_COPY_PLAN_ROWS_H

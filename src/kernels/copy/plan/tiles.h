@@ -1,4 +1,5 @@
-// Chosen when: the copy is a transpose whose planes fill over a quarter of a 4,096-element tile.
+// Chosen when: the copy is a transpose whose planes fill over a quarter of a 4,096-element tile. Small planes of one-
+// or two-byte elements must fill 60%.
 // Example: materialize --shape 1000,600 --layout 1,0
 #ifndef STRIDE_BY_STRIDE_COPY_PLAN_TILES_H
 #define STRIDE_BY_STRIDE_COPY_PLAN_TILES_H
@@ -91,8 +92,13 @@ struct CopyTiles {
   static bool suits(const CopyProblem& p) {
     const Plane plane(p);
     const i64 height = plane.rows.size, width = plane.columns.size, rows = plane.tile_rows();
-    const double covered = double(plane.tiles()) * tile_elements;
-    const bool is_ragged = (height <= 8 || width <= 4) && 5 * double(height * width) < 3 * covered;
+    const bool is_sparse = 5 * double(height * width) < 3 * double(plane.tiles()) * tile_elements;
+    const bool is_ragged = (height <= 8 || width <= 4) && is_sparse;
+    // Narrow elements leave a tile few instructions to spare, so there the cache wins on larger planes too.
+    const bool is_one_span = p.output.strides[p.read_dim] == height * p.output.strides[p.last];
+    const i64 span = height * p.input.sizes[p.read_dim];
+    if (is_one_span && p.output.dtype.bytes <= 2 && span <= (is_sparse ? 2 * tile_elements : tile_elements / 4))
+      return false;
     const i64 filled = std::min(rows, height) * std::min(tile_elements / rows, width);
     return p.input.strides[p.last] != 0 && 4 * filled > tile_elements && !is_ragged;
   }

@@ -55,7 +55,8 @@ template <int Width, class T> __device__ __forceinline__ T* at_column(T* row, in
 
 // Part of a row in registers: the columns from origin - Before to origin + After - 1, each with Vec channels of type
 // T. One load fetches Width columns, and either Vec or Width is 1. Columns outside the row hold `fill`.
-template <class T, int Vec, int Width, int Before, int After> struct RegisterRow {
+// Once says that no other thread needs these columns, which makes the loads streaming ones.
+template <class T, int Vec, int Width, int Before, int After, bool Once = false> struct RegisterRow {
   static constexpr int lead = ceil_div(Before, Width), count = lead + ceil_div(After, Width);
   Words<T, Vec * Width> chunks[count];
 
@@ -67,8 +68,9 @@ template <class T, int Vec, int Width, int Before, int After> struct RegisterRow
       const int column = (i - lead) * Width;
       chunks[i] = bit_cast<Words<T, Vec * Width>>(splat<Vec * Width>(fill));
       const T* const address = at_column<Width>(at_origin, column, stride);
-      if (exists && is_below(origin + column, size))
-        chunks[i] = *reinterpret_cast<const Words<T, Vec * Width>*>(address);
+      if (!exists || !is_below(origin + column, size)) continue;
+      if constexpr (Once) chunks[i] = bit_cast<Words<T, Vec * Width>>(load_once<Vec * Width>(address));
+      else chunks[i] = *reinterpret_cast<const Words<T, Vec * Width>*>(address);
     }
   }
   __device__ __forceinline__ Vector<T, Vec> operator[](int column) const {

@@ -53,7 +53,8 @@ struct PoolBoxBackward {
   // Where few windows cover an input, pool_planes_backward is faster on channels, which it moves in vectors.
   static bool suits(const PoolProblem& p) {
     if (p.covering() <= most_gathered) return !p.has_channels() || gradient_is_an_average(p);
-    return tiling(p).cost() <= most_cost;
+    Plan trial;
+    return (gradient_is_an_average(p) && plan_as_forward(p, trial)) || tiling(p).cost() <= most_cost;
   }
 
   // Most forward kernels have their windows compiled in, or slide along whole rows, and so are faster than this one.

@@ -53,10 +53,12 @@ struct PoolSmall : TiledMethod<PoolSmall> {
       if (p.argmax_bytes == 8 && sharing(width) <= 2) vec = std::min(vec, 4);
       columns = width.dilation > 1 ? 1 : ceil_div(sharing(width), 2);
     } else {
-      // The indices outweigh the input here, and those of two columns are all that one store can write.
-      if (p.argmax_bytes == 8 && width.stride == 1 && width.kernel <= 3) read = std::min<i64>(read, 2);
+      // A row that takes several stores leaves each sector partly written several times. One store holds two indices.
+      const bool has_indices = p.argmax_bytes == 8, is_long = width.kernel >= 16 * width.stride;
+      const i64 shared = is_long && read > 1 && !has_indices ? 8 : sharing(width) / 2;
+      const i64 most_columns = has_indices ? 2 : std::max(access.output_width, std::min(2 * access.output_width, 4));
       // Each tile must start on a whole vector of the input.
-      const i64 shared = width.kernel >= 16 * width.stride && read > 1 ? 8 : sharing(width) / 2;
+      while (read / std::gcd(read, width.stride) > std::max(most_columns, shared)) read /= 2;
       columns = std::max(read / std::gcd(read, width.stride), shared);
       // Without vectors, each of several columns would store its byte of the argmax on its own, to parts of sectors.
       if (p.argmax_bytes == 1 && read == 1 && width.kernel <= 3) columns = 1;
@@ -68,6 +70,7 @@ struct PoolSmall : TiledMethod<PoolSmall> {
     const i64 layers = sharing(depth) > 2 ? 2 : 1;
     i64 rows = sharing(height), fresh_bytes = vec * p.dtype.bytes;  // what one more output adds to the loads
     for (int a = 0; a < 3; ++a) fresh_bytes *= std::min(p.axis(a).kernel, p.axis(a).stride);
+    if (p.argmax_bytes == 8) fresh_bytes += vec * p.argmax_bytes;  // Such large stores keep the memory busy too.
     while (rows < tallest && layers * rows * columns * fresh_bytes < bytes_in_flight) rows *= 2;
     while (rows > 1 && layers * rows * columns * registers_per_output(p, vec) > most_tile_registers) rows /= 2;
     return {{layers, no_taller_than(rows, height, access), columns},

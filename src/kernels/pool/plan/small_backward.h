@@ -20,7 +20,8 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
   // Every tap of every window that covers a tile is a line of unrolled code.
   static bool window_suits(const PoolProblem& p) {
     i64 covering = 1;
-    for (int a = 0; a < 3; ++a) covering *= std::min(ceil_div(p.axis(a).reach(), p.axis(a).stride), p.axis(a).kernel);
+    for (int a = 0; a < 3; ++a)  // With dilation, most of the windows that reach over an input have no tap on it.
+      covering *= std::min(ceil_div(p.axis(a).reach(), p.axis(a).stride), p.axis(a).kernel);
     return taps(p) <= 128 && covering <= 64;
   }
 

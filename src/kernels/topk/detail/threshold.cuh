@@ -35,19 +35,39 @@ template <class T, class Key> struct Candidates {
     return !hints || hints[vector / 8].may_reach(vector % 8, u32(least));
   }
 
-  // The block calls visit(radix_key, position) once for each candidate whose radix key is at least `least`.
-  template <class Visit> __device__ __forceinline__ void for_each(RadixKey<T> least, Visit visit) const {
-    for (u32 at = threadIdx.x; at < vectors; at += blockDim.x) {
-      const u32 number = vector_number(at);
-      if (!may_reach(number, least)) continue;
-      const RowVector<T> items = bit_cast<RowVector<T>>(row.vector(number, T()));
+  // Calls use(v, number, vector) for each of Loads vectors, a block's width apart, for which is_wanted(number) holds.
+  template <int Loads, class Wanted, class Use>
+  __device__ __forceinline__ void read(u32 start, Wanted is_wanted, Use use) const {
+    u32 numbers[Loads];
+    RawVector loaded[Loads];
+    bool wanted[Loads];
 #pragma unroll
-      for (int i = 0; i < vector_width<T>; ++i) {
-        const RadixKey<T> radix_key = codec.order.radix_key(items, i);
-        const u32 position = number * vector_width<T> + i;
-        if (radix_key >= least && row.holds(position)) visit(radix_key, position);
-      }
+    for (int v = 0; v < Loads; ++v) {  // All the loads are issued before the first one is needed.
+      if (start + v * blockDim.x >= vectors) break;
+      numbers[v] = vector_number(start + v * blockDim.x);
+      wanted[v] = is_wanted(numbers[v]);
+      if (wanted[v]) loaded[v] = row.vector(numbers[v], T());
     }
+#pragma unroll
+    for (int v = 0; v < Loads; ++v) {
+      if (start + v * blockDim.x >= vectors) break;
+      if (wanted[v]) use(v, numbers[v], loaded[v]);
+    }
+  }
+
+  // The block calls visit(radix_key, position) once for each candidate whose radix key is at least `least`.
+  template <int Loads = 1, class Visit>
+  __device__ __forceinline__ void for_each(RadixKey<T> least, Visit visit) const {
+    const auto is_wanted = [&](u32 number) { return may_reach(number, least); };
+    for (u32 start = threadIdx.x; start < vectors; start += Loads * blockDim.x)
+      read<Loads>(start, is_wanted, [&](int, u32 number, const RawVector& loaded) {
+#pragma unroll
+        for (int i = 0; i < vector_width<T>; ++i) {
+          const RadixKey<T> radix_key = codec.order.radix_key(bit_cast<RowVector<T>>(loaded), i);
+          const u32 position = number * vector_width<T> + i;
+          if (radix_key >= least && row.holds(position)) visit(radix_key, position);
+        }
+      });
   }
 
   // Marks the candidates that reach the threshold, in Loads vectors that are a block's width apart. Ties are settled
@@ -56,27 +76,17 @@ template <class T, class Key> struct Candidates {
     constexpr int width = vector_width<T>;
     const RadixKey<T> least = codec.radix_key(threshold);
     const u32 last_with_ties = codec.index(threshold) / width;
-    u32 numbers[Loads];
-    RawVector loaded[Loads];
-    bool wanted[Loads];
-#pragma unroll
-    for (int v = 0; v < Loads; ++v) {  // All the loads are issued before the first one is needed.
-      if (start + v * blockDim.x >= vectors) break;
-      numbers[v] = vector_number(start + v * blockDim.x);
-      wanted[v] = may_reach(numbers[v], least) && (numbers[v] <= last_with_ties || least < codec.order.all);
-      if (wanted[v]) loaded[v] = row.vector(numbers[v], T());
-    }
+    const auto is_wanted = [&](u32 number) {
+      return may_reach(number, least) && (number <= last_with_ties || least < codec.order.all);
+    };
     Marks<T> marks;
-#pragma unroll
-    for (int v = 0; v < Loads; ++v) {
-      if (start + v * blockDim.x >= vectors) break;
-      if (!wanted[v]) continue;
-      marks.mark(v, codec.order.radix_keys(bit_cast<RadixVector<T>>(loaded[v])), least + (numbers[v] > last_with_ties));
-      if (numbers[v] * width >= row.begin && numbers[v] < row.end / width) continue;
+    read<Loads>(start, is_wanted, [&](int v, u32 number, const RawVector& loaded) {
+      marks.mark(v, codec.order.radix_keys(bit_cast<RadixVector<T>>(loaded)), least + (number > last_with_ties));
+      if (number * width >= row.begin && number < row.end / width) return;
 #pragma unroll 1
       for (int i = 0; i < width; ++i)
-        if (!row.holds(numbers[v] * width + i)) marks.clear(v, i);
-    }
+        if (!row.holds(number * width + i)) marks.clear(v, i);
+    });
     return marks;
   }
 
@@ -153,30 +163,40 @@ __device__ __forceinline__ Key raise_threshold(const Candidates<T, Key>& candida
 }
 
 // Returns how many keys reach the threshold, with up to a vector of ties, and lists them if they fit, in any order.
-// Few lanes find one at the same time, so they only note which it is. Whole warps make the keys afterwards.
 template <class T, class Key>
 __device__ __forceinline__ u32 list_survivors(const Candidates<T, Key>& candidates, Key threshold, Key* list,
                                               u32 capacity) {
-  constexpr int loads = minimum(Marks<T>::vectors, 4);
   __shared__ u32 count;
   __syncthreads();
   if (threadIdx.x == 0) count = 0;
   __syncthreads();
-  for (u32 start = threadIdx.x; start < candidates.vectors; start += loads * blockDim.x) {
-    Marks<T> marks = candidates.template mark<loads>(start, threshold);
-    if (!marks.mask) continue;
+  if constexpr (sizeof(T) >= 4) {
+    candidates.template for_each<4>(candidates.codec.radix_key(threshold), [&](RadixKey<T> radix_key, u32 position) {
+      const Key key = candidates.codec.key(radix_key, position);
+      if (key < threshold) return;
+      const u32 slot = atomicAdd(&count, 1u);
+      if (slot < capacity) list[slot] = key;
+    });
+  } else {
+    // A vector has many narrow elements, and few lanes find a survivor at the same one. So they only note which it
+    // is, and whole warps make the keys afterwards.
+    constexpr int loads = minimum(Marks<T>::vectors, 4);
+    for (u32 start = threadIdx.x; start < candidates.vectors; start += loads * blockDim.x) {
+      Marks<T> marks = candidates.template mark<loads>(start, threshold);
+      if (!marks.mask) continue;
 #pragma unroll 1
-    for (u32 slot = atomicAdd(&count, marks.count()); marks.mask && slot < capacity; ++slot) {
-      const auto [v, item] = marks.pop();
-      list[slot] = (start + v * blockDim.x) * vector_width<T> + item;
+      for (u32 slot = atomicAdd(&count, marks.count()); marks.mask && slot < capacity; ++slot) {
+        const auto [v, item] = marks.pop();
+        list[slot] = (start + v * blockDim.x) * vector_width<T> + item;
+      }
     }
+    __syncthreads();
+    const u32 total = count;
+    if (total > capacity) return total;
+    for (u32 slot = threadIdx.x; slot < total; slot += blockDim.x) list[slot] = candidates.key(u32(u64(list[slot])));
   }
   __syncthreads();
-  const u32 total = count;
-  if (total > capacity) return total;
-  for (u32 slot = threadIdx.x; slot < total; slot += blockDim.x) list[slot] = candidates.key(u32(u64(list[slot])));
-  __syncthreads();
-  return total;
+  return count;
 }
 #endif
 

@@ -1,5 +1,5 @@
-// Chosen when: k is up to 384, and slices are too long for topk_short_rows but have at most 12 kB. Many slices may have
-// 24 kB, or 32 kB across a strided dim, if k is over 48 or the elements are bytes.
+// Chosen when: k is up to 384, and slices are too long for topk_short_rows but have at most 12 kB. Many packed slices may
+// have 24 kB, or 32 kB across a strided dim, if k is over 48 or the elements are bytes.
 // Example: topk --shape 4096,1000 --dtype float16 --k 64
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_FILTER_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_FILTER_H
@@ -31,7 +31,9 @@ struct TopkFilter {
 
   // Long slices leave shared memory for too few warps. A tournament needs little, but its work grows with k and ties.
   static bool suits(const TopkProblem& p) {
-    const bool spares_much = (p.k > 48 || p.dtype.bytes == 1) && p.count >= 4 * p.target.multiprocessors;
+    const bool is_coalesced = p.strides[0] == 1 || p.lies_across();
+    const bool are_many = p.count >= 4 * p.target.multiprocessors;
+    const bool spares_much = (p.k > 48 || p.dtype.bytes == 1) && are_many && is_coalesced;
     const i64 most_bytes = (!spares_much ? 12 : p.lies_across() ? 32 : 24) * 1024;
     // Across a strided dim, topk_levels has wider loads, and for a small k it reads little again.
     if (p.lies_across() && p.k < 16 && p.length > 3072) return false;

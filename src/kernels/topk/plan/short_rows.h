@@ -1,5 +1,5 @@
 // Chosen when: rows have up to 128 elements, or up to 256 if those are narrow or k is up to 16, or up to 512 for k up
-// to 8. Aligned rows may have 1,024 for k up to 8, and 4,096 for k up to 2. It also takes rows of up to 1,024 if k is
+// to 8. Aligned rows may have 1,024 for k up to 4, and 4,096 for k up to 2. It also takes rows of up to 1,024 if k is
 // over 3/8 of their length, rounded up to a power of two.
 // Example: topk --shape 4096,256 --k 8
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_SHORT_ROWS_H
@@ -79,7 +79,7 @@ struct TopkShortRows {
 
   // A sorting network's work for each element grows with k. A filter's does not, but it pays for each row.
   static bool suits(const TopkProblem& p) {
-    if (p.k <= 8) return p.length <= (is_staged(p) || is_strided(p) ? 512 : p.k <= 2 ? 4096 : 1024);
+    if (p.k <= 8) return p.length <= (is_staged(p) || is_strided(p) || p.k > 4 ? 512 : p.k <= 2 ? 4096 : 1024);
     const i64 longest = p.k <= usual_kept || p.dtype.bytes <= 2 ? 256 : 128;
     return p.length <= longest || 8 * p.k > 3 * next_power_of_two(p.length);
   }
@@ -96,8 +96,9 @@ struct TopkShortRows {
 
   static void plan(const TopkProblem& p, Plan& plan) {
     const TopkShortRowsParams<Any> arguments = params(p);
-    plan.launch(kernel(p, kept(p), is_staged(p), is_strided(p)), ceil_div(p.count, arguments.warp_rows * short_rows_warps),
-                short_rows_threads, short_rows_warps * arguments.warp_bytes, arguments);
+    plan.launch(kernel(p, kept(p), is_staged(p), is_strided(p)),
+                ceil_div(p.count, arguments.warp_rows * short_rows_warps), short_rows_threads,
+                short_rows_warps * arguments.warp_bytes, arguments);
   }
 };
 
