@@ -27,6 +27,14 @@ def running(*kernels):
     assert all(any(word in name for name in ran) for word in kernels), ran
 
 
+@contextmanager
+def launching_at_least(count):
+    """The gradient of an average at stride 1 runs a forward kernel, so only a count shows that it is ours."""
+    with pyops.record() as launches:
+        yield
+    assert len(launches) >= count, launches
+
+
 def sample(dims=2):
     return torch.randn(2, 3, *[4, 6, 8][-dims:], dtype=torch.float64)
 
@@ -107,7 +115,7 @@ def test_subclasses_and_forward_mode_reach_our_kernels_too(device):
     expected, expected_jvp = with_gradient(smooth, plain), torch.func.jvp(smooth, (plain,), (tangent,))
     input = plain.to(device)
     with pyops.override():
-        with running("backward"):
+        with launching_at_least(4):
             assert_close([pair.b for pair in with_gradient(smooth, TwoTensor(input, input + 0))], expected)
         with running("pool"):
             assert_close(torch.func.jvp(smooth, (input,), (tangent.to(device),)), expected_jvp)
@@ -236,7 +244,7 @@ def inception_v3():
 @pytest.mark.parametrize("build", [branch, pytest.param(inception_v3, marks=pytest.mark.gpu)])
 def test_a_channels_last_model_gets_the_right_gradients(build, device):
     error = gradient_error(*(x.double() for x in build()))
-    with pyops.override(), running("backward"):
+    with pyops.override(), launching_at_least(2):
         found = error()
     print(f"{build.__name__} under override(): the largest relative error of a gradient is {found:.1e}")
     assert found < 1e-6

@@ -44,6 +44,7 @@ PLAIN = [
     ("transpose", 33, 0),
     ("interleaved_sum", 0, 0),
 ]
+# None of these has an asynchronous copy, which Nsight Compute counts under other metrics.
 CASES = {"{} {} {}".format(*each): partial(plain, *each) for each in PLAIN} | {
     "copy of a transpose": lambda device: pyops.materialize(values(device, 128, 192).t()),
     "copy of a stepped view": lambda device: pyops.materialize(values(device, 40, 300)[:, ::3]),
@@ -57,7 +58,7 @@ CASES = {"{} {} {}".format(*each): partial(plain, *each) for each in PLAIN} | {
     "avg_pool3d": lambda device: pyops.avg_pool3d(values(device, 1, 2, 8, 16, 32), 2),
     "dilated max_pool1d": lambda device: pyops.max_pool1d(values(device, 2, 3, 500), 4, 3, dilation=2),
     "global average": lambda device: pyops.adaptive_avg_pool2d(values(device, 4, 16, 16, 16), 1),
-    "adaptive maximum": lambda device: pyops.adaptive_max_pool2d(values(device, 2, 4, 19, 27), 7),
-    "topk of short rows": lambda device: pyops.topk(values(device, 256, 32), 2),
+    "adaptive maximum": lambda device: pyops.adaptive_max_pool2d(values(device, 2, 4, 19, 28)[..., :27], 7),
+    "topk of short rows": lambda device: pyops.topk(values(device, 256, 128), 2),
     "topk down columns": lambda device: pyops.topk(values(device, 20, 4096), 2, dim=0),
 }

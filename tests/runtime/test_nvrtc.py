@@ -17,7 +17,11 @@ from pyops.runtime.sources import KERNELS, translation_unit
 from tests.export.conftest import options_of
 from tests.support import needs_nvcc
 
-EXAMPLES = [*(kernel.example for kernel in CATALOGUE.values()), "topk --shape 5000,8 --dim 0 --k 20"]
+EXAMPLES = [
+    *(kernel.example for kernel in CATALOGUE.values()),
+    "topk --shape 5000,8 --dim 0 --k 20",
+    "topk --shape 4,3000 --k 3000",
+]
 
 
 def planned(arguments):
