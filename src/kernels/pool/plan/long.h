@@ -1,6 +1,6 @@
 // Chosen when: windows overlap, the row has 128 elements or more, and the window has over 32 taps, or over 64 if it
 // is at most four strides long.
-// Example: max_pool1d --shape 2,2,50000 --kernel-size 1921 --stride 1 --padding 960
+// Example: max_pool1d --shape 2,2,20000 --kernel-size 301 --stride 1 --padding 150
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_LONG_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_LONG_H
 

@@ -1,6 +1,6 @@
 // Chosen when: k is up to 384, and slices are too long for topk_short_rows but have at most 12 kB. Many packed slices may
 // have 24 kB, or 32 kB across a strided dim, if k is over 48 or the elements are bytes.
-// Example: topk --shape 4096,1000 --dtype float16 --k 64
+// Example: topk --shape 512,1000 --dtype float16 --k 64
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_FILTER_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_FILTER_H
 

@@ -1,5 +1,5 @@
 // Chosen when: top-k is differentiated.
-// Example: topk --shape 4096,256 --k 8 --backward
+// Example: topk --shape 512,256 --k 8 --backward
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_GRADIENT_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_GRADIENT_H
 

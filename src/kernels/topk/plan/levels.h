@@ -1,6 +1,6 @@
 // Chosen when: slices have at least 64 k elements, and one block for each would be slow. That is so across a strided
 // dim, for slices of over 320 kB that are too few to fill the GPU, and for slices of over 8 MB of float32.
-// Example: topk --shape 2,1000000 --k 100
+// Example: topk --shape 2,300000 --k 100
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_LEVELS_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_LEVELS_H
 

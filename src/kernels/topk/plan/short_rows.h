@@ -1,7 +1,7 @@
 // Chosen when: rows have up to 128 elements, or up to 256 if those are narrow or k is up to 16, or up to 512 for k up
 // to 8. Aligned rows may have 1,024 for k up to 4, and 4,096 for k up to 2. It also takes rows of up to 1,024 if k is
 // over 3/8 of their length, rounded up to a power of two.
-// Example: topk --shape 4096,256 --k 8
+// Example: topk --shape 512,256 --k 8
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_SHORT_ROWS_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_SHORT_ROWS_H
 

@@ -1,5 +1,5 @@
 // Chosen when: slices have at least 512 elements and at least 3 k, and are too long, or k too large, for one warp.
-// Example: topk --shape 64,128256 --dtype bfloat16 --k 50
+// Example: topk --shape 8,128256 --dtype bfloat16 --k 50
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_TOURNAMENT_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_TOURNAMENT_H
 
