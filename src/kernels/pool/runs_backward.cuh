@@ -157,12 +157,6 @@ __global__ void __launch_bounds__(shared_tile_most_threads, 2)
 
   for (u32 block = blockIdx.x; block < p.pool.count; block += gridDim.x) {
     const SharedTile<T, Argmax> tile(p.pool, block);
-    acc_t<T>* const sums = shared_memory<acc_t<T>>() + tile.lead;
-#pragma unroll 2
-    for (int i = threadIdx.x * shared_tile_vector; i < tile.lead + p.slots; i += blockDim.x * shared_tile_vector)
-      store(sums - tile.lead + i, splat<shared_tile_vector>(acc_t<T>(0)));
-    __syncthreads();
-
     u32 corner = 0, first_slot = 0;  // the slots of the plane's first input, modulo 2^32, and of the tile's
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
@@ -170,6 +164,14 @@ __global__ void __launch_bounds__(shared_tile_most_threads, 2)
       corner += u32(before - tile.first_input[a]) * p.pool.walk.pitches[a];
       first_slot += before * p.pool.walk.pitches[a];
     }
+    // The tile's first sum, which follows the margins, must lie as far into a vector as its first input does.
+    const int lead = (tile.lead - first_slot) % shared_tile_vector;
+    acc_t<T>* const sums = shared_memory<acc_t<T>>() + lead;
+#pragma unroll 2
+    for (int i = threadIdx.x * shared_tile_vector; i < lead + p.slots; i += blockDim.x * shared_tile_vector)
+      store(sums - lead + i, splat<shared_tile_vector>(acc_t<T>(0)));
+    __syncthreads();
+
     for (int restart = 0; restart < p.restarts; ++restart) {
       for (int first_cell = 0; first_cell < p.count; first_cell += blockDim.x) {
         int cell = first_cell + threadIdx.x, layer = restart, at[4];

@@ -99,7 +99,7 @@ def test_a_team_takes_several_rows_if_they_are_many(strides):
     plain = values((9001, 7), BF16, "special")
     small_gpu = Emulation(limits=T4._replace(multiprocessors=1))
     with preferring("topk_short_rows"), launching("topk_short_rows", emulation=small_gpu) as launches:
-        found = pyops.topk(place(plain, Layout(plain.shape, strides)).view, 5)
+        found = pyops.topk(place(plain, Layout(plain.shape, strides), "cpu").view, 5)
     assert launches[0].grid * launches[0].block < len(plain)
     assert_same(found.indices, reference.topk(plain, 5)[1])
     assert_same(found.values, reference.topk(plain, 5)[0], bitwise=True)
