@@ -30,6 +30,12 @@ BUGS = {
         lambda x: x.sum(),
         grid=4,
     ),
+    "half of a vector": Bug(
+        'asm volatile("{.reg .f32 unset; st.v2.f32 [%0], {%1, unset};}" :: "l"(out + 2 * i), "f"(x[i]));\n'
+        "if (!BUG || i != 9) *(volatile float*)(out + 2 * i + 1) = x[i];",
+        ["uninitialized variable", "thread 9 of block 0 writes an undefined value to out[19]"],
+        lambda x: x[:64].repeat_interleave(2),
+    ),
     "a maximum into one element": Bug(
         f"if (!BUG) {ATOMIC_MAX};\n else if (x[i] > out[0]) out[0] = x[i];",
         ["race in global memory", "out[0]"],

@@ -1,5 +1,7 @@
 #include "undefined.h"
 
+#include <algorithm>
+
 #include "../exec/warp.h"
 
 namespace emulator {
@@ -162,6 +164,26 @@ Fault undefined_value(Note use, const Origin& origin) {
     default:
       return {"uninitialized variable", notes, "Give the variable a value on every path."};
   }
+}
+
+void check_result(Context& context, const Instruction& instruction, int lane, const Allocation& allocation, u64 address,
+                  int bytes, const u8* defined, const Origin& origin) {
+  constexpr size_t most_unfinished = 1 << 18;  // A bug can spread undefined values over gigabytes.
+  auto& unfinished = context.block.unfinished_results;
+  unfinished.erase(unfinished.lower_bound(address), unfinished.lower_bound(address + bytes));
+  if (!defined) return;
+  const u64 first = std::find_if(defined, defined + bytes, [](u8 bits) { return bits != 0xff; }) - defined;
+  const Element element(allocation, i64(address + first - allocation.address), 0);
+  const auto fault = std::make_shared<const Fault>(undefined_value(
+      {"{thread} writes an undefined value to {element}", instruction.location, context.id(lane), element}, origin));
+  if (origin.kind != Origin::uninitialized_variable || !std::count(defined, defined + bytes, 0xff)) throw *fault;
+  for (int byte = 0; byte < bytes; ++byte)
+    if (defined[byte] != 0xff) unfinished[address + byte] = fault;
+  if (unfinished.size() > most_unfinished) require_finished_results(context.block);
+}
+
+void require_finished_results(const Block& block) {
+  if (!block.unfinished_results.empty()) throw *block.unfinished_results.begin()->second;
 }
 
 void report_undefined(const Context& context, const Instruction& instruction, const Origin& origin, int lane, Use use) {

@@ -23,6 +23,13 @@ void pass_undefined_guard(Context& context, const Instruction& instruction, Mask
 // `use` says what was done with the value.
 Fault undefined_value(Note use, const Origin& origin);
 
+// Checks a store to memory that the host reads. `defined` has a set bit for each defined one, or is null if all are.
+// nvcc may store a vector whose constant part alone is set, and then the rest over it. So unset variables in part of a
+// store are reported only if they are still there when the block ends.
+void check_result(Context& context, const Instruction& instruction, int lane, const Allocation& allocation, u64 address,
+                  int bytes, const u8* defined, const Origin& origin);
+void require_finished_results(const Block& block);
+
 [[noreturn]] void report_undefined(const Context& context, const Instruction& instruction, const Origin& origin,
                                    int lane, Use use);
 

@@ -92,13 +92,9 @@ void Request::write(const Region& region, int lane, const Datum& datum) const {
   Storage& storage = *region.storage;
   const u64 offset = region.offset_of(addresses[lane], lane);
   check_write(context, instruction, region, addresses[lane], lane, bytes, datum.is_defined ? datum.bytes : nullptr);
-  if (!datum.is_defined && region.allocation->holds_results()) {
-    const Element element(*region.allocation,
-                          i64(addresses[lane] + first_undefined(datum.defined, bytes) - region.base), 0);
-    throw undefined_value(
-        {"{thread} writes an undefined value to {element}", instruction.location, context.id(lane), element},
-        datum.origin);
-  }
+  if ((!datum.is_defined || !context.block.unfinished_results.empty()) && region.allocation->holds_results())
+    check_result(context, instruction, lane, *region.allocation, addresses[lane], bytes,
+                 datum.is_defined ? nullptr : datum.defined, datum.origin);
   // A thread's own memory is part of its state, which checks/progress.h compares apart.
   if (!context.grid.changed_memory && region.history)
     context.grid.changed_memory = std::memcmp(storage.data + offset, datum.bytes, bytes);

@@ -9,6 +9,7 @@
 #include "../checks/convergence.h"
 #include "../checks/fault.h"
 #include "../checks/progress.h"
+#include "../checks/undefined.h"
 #include "warp.h"
 
 namespace emulator {
@@ -102,8 +103,11 @@ class Scheduler {
   }
 
   bool retire_blocks() {
-    for (auto& block : running_)
-      if (block->warps_alive == 0) spare_.push_back(std::move(block));
+    for (auto& block : running_) {
+      if (block->warps_alive > 0) continue;
+      require_finished_results(*block);
+      spare_.push_back(std::move(block));
+    }
     return std::erase(running_, nullptr) > 0;
   }
 

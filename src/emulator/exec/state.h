@@ -1,5 +1,6 @@
 // The state of a running kernel, from a function's frame up to the grid.
 #pragma once
+#include "../checks/fault.h"
 #include "../checks/ordering.h"
 #include "../checks/races.h"
 #include "launch.h"
@@ -88,6 +89,8 @@ struct Block {
   Storage shared;  // static variables, then dynamic shared memory
   History shared_history;
   u32 synced = 0;  // Every access before this time is ordered before what the block does next.
+  // The undefined bytes of results that it may still write over, by address: see checks/undefined.h.
+  std::map<u64, std::shared_ptr<const Fault>> unfinished_results;
 };
 
 struct Grid {
