@@ -60,9 +60,10 @@ template <class A, int Work> inline constexpr int unrolled = A::tile > 1 ? A::sp
 // Step 1: reduce every window of the tile. The result for output (d, h, w) is `.of[d].of[h].of[w]`.
 template <int Read, bool Packed, class R, class D, class H, class W>
 __device__ __forceinline__ auto reduce_tile(const PoolParams<R>& p, const SmallTile<D, H, W>& tile) {
-  // Streaming loads pay where windows do not overlap, and reading is most of the traffic.
+  // Streaming loads pay where windows do not overlap, and reading is most of the traffic. Single elements would be
+  // evicted before their neighbours in the sector are read.
   constexpr bool overlaps = D::reach > D::stride || H::reach > H::stride || W::reach > W::stride;
-  constexpr bool once = Packed && !overlaps && !has_argmax<R>;
+  constexpr bool once = Read > 1 && !overlaps && !has_argmax<R>;
   using Row = RegisterRow<typename R::Element, R::vec, Read, W::padding, W::span - W::padding, once>;
   constexpr int row_work = W::span * ceil_div(int(sizeof(R)), 4);
   const Axis &depth = p.geometry.axes[0], &height = p.geometry.axes[1], &width = p.geometry.axes[2];
