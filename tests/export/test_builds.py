@@ -89,6 +89,13 @@ def test_a_caller(caller, export):
 
 
 @needs_nvcc
+def test_a_dim_of_size_1_may_have_the_stride_of_either_layout(export):
+    """Only a C++ caller chooses the strides of the results."""
+    folder = export(CATALOGUE["pool_small_backward"].example + " --name stem")
+    run_caller(folder, Path(__file__).with_name("size_one_dims.cu"))
+
+
+@needs_nvcc
 def test_exports_live_in_one_program(export, tmp_path):
     stem = CATALOGUE["pool_small"].example
     folders = [

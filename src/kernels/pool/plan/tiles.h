@@ -16,7 +16,7 @@ struct Access {
   int vec;              // the channels in one access
   int input_width;      // the columns of the input in one access
   int output_width;     // the columns of the output and the argmax in one access
-  bool is_packed;       // whether columns lie side by side in every tensor
+  bool is_packed;       // whether columns lie side by side in every tensor, and there is no channels dim
   bool fits_height;     // whether the tile is cut down for a low plane
 };
 
@@ -115,7 +115,7 @@ template <class Own> struct TiledMethod {
                      p.vec(),
                      channels ? 1 : p.vector_width(2, {PoolProblem::Input}),
                      channels ? 1 : p.vector_width(2, {PoolProblem::Output, PoolProblem::Argmax}),
-                     p.axis(2).strides == std::array<i64, 3>{1, 1, 1},
+                     !channels && p.axis(2).strides == std::array<i64, 3>{1, 1, 1},
                      true};
     std::optional<Tile> tile = usable_tile(p, access);
     if (tile || !p.target.compiled) return tile;
