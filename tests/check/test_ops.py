@@ -4,6 +4,8 @@ import copy
 import gc
 import inspect
 import random
+import subprocess
+import sys
 import weakref
 
 import pytest
@@ -192,6 +194,15 @@ def test_a_bug_that_needs_these_very_values_is_reproduced_with_them(rows):
     assert "1 more call" in words(finding)
     with pytest.raises(AssertionError, match="not close"):
         exec(finding.reproduction, dict(finding.given))
+
+
+def test_a_first_check_imports_nothing_slow():
+    script = """
+import sys, torch, pyops
+pyops.check_ops(torch.nn.Linear(3, 2), torch.randn(3, 4).t()).assert_ok()
+assert not {"sympy", "torch._dynamo"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("autocast", [False, True], ids=["float32", "autocast"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeGuard
@@ -11,6 +11,7 @@ from typing import Any, TypeGuard
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import _SingleLevelFunction
+from torch.autograd.graph import _engine_run_backward
 from torch.utils import _python_dispatch
 
 # Arguments that batch norm and cuDNN's recurrent layers write to, though their schemas do not say so.
@@ -132,6 +133,14 @@ def own_parameters(module: nn.Module) -> dict[str, Tensor]:
 
 def own_buffers(module: nn.Module) -> dict[str, Tensor]:
     return {name: x for name, x in module._buffers.items() if x is not None}
+
+
+def backward_retaining_graph(ends: Sequence[Tensor], incoming: Sequence[Tensor | None]) -> None:
+    """`torch.autograd.backward` imports SymPy to check a gradient's shape, which takes over half a second."""
+    gradients = (torch.ones_like(end) if x is None else x for end, x in zip(ends, incoming, strict=True))
+    _engine_run_backward(
+        tuple(ends), tuple(gradients), True, False, (), allow_unreachable=True, accumulate_grad=True
+    )
 
 
 def running_node() -> Any:

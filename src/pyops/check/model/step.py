@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from pyops.check import internals
-from pyops.check.internals import Application, Interceptor, Op, is_plain
+from pyops.check.internals import Application, Interceptor, Op, backward_retaining_graph, is_plain
 from pyops.check.model.sites import Site, Sites
 from pyops.check.nesting import leaves, map_tensors, tensors_in
 from pyops.check.randomness import RandomState
@@ -175,7 +175,7 @@ class Step(Interceptor):
         self.ran_backward = self._is_in_own_backward = True
         with autocasting({}), self.intercepting():
             # Part of the graph may be the caller's, reached through a tensor that fn holds.
-            torch.autograd.backward(ends, incoming, retain_graph=True)
+            backward_retaining_graph(ends, incoming)
 
 
 def autocast_dtypes() -> dict[str, torch.dtype]:
