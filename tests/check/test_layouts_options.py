@@ -1,6 +1,7 @@
 """What check_layouts takes besides a function of tensors: modules, other arguments, and its options."""
 
 import copy
+import itertools
 import random
 import resource
 import time
@@ -238,3 +239,12 @@ def test_says_when_there_is_no_room_for_huge_views(monkeypatch):
 def test_a_bad_option_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         check_layouts(torch.sin, torch.ones(3), **options)
+
+
+def test_a_shape_that_gives_garbage_is_named():
+    def garbage_for_one_column(x):
+        return x * (2 if x.shape[1] > 1 else next(garbage))
+
+    garbage = itertools.count()
+    report = check_layouts(garbage_for_one_column, torch.randn(3, 4))
+    assert "(3, 1), two runs on packed tensors disagreed" in " ".join(str(report).split())

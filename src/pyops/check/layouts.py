@@ -88,7 +88,7 @@ def check_layouts(
         whole, random = _first_sweep(target, promise, example, given, tolerance, tally)
         for failure in _packed_overruns(whole, random):
             tally.add(failure)
-        tally.judge_all(_schedule(whole, given, huge))
+        tally.judge_all(_schedule(whole, given, huge, tally))
         findings = [*([UNREPEATABLE] if random else []), *tally.findings(whole)]
         notes = tuple(_notes(whole, tally, huge))
     scope = f"{counted(tally.layouts, 'layout')} of {counted(len(tally.shapes), 'shape')}"
@@ -121,6 +121,7 @@ class _Tally:
     huge_layouts: int = 0
     excused: int = 0
     untried: dict[str, None] = field(default_factory=dict)  # Sentences for the report, in order.
+    unrepeatable: list[str] = field(default_factory=list)  # the smaller shapes that had to be left out
     out_of_time: bool = False
     device_lost: bool = False
 
@@ -221,12 +222,12 @@ def _packed_overruns(whole: Sweep, random: bool) -> Iterator[Failure]:
                 return
 
 
-def _schedule(whole: Sweep, given: Change, huge: bool) -> Iterator[tuple[Sweep, Change]]:
+def _schedule(whole: Sweep, given: Change, huge: bool, tally: _Tally) -> Iterator[tuple[Sweep, Change]]:
     """Simplest first. Misaligned and huge views come last, because on a GPU they may end the check."""
     changes = [*whole.changes(list(whole.example.tensors), thorough=True), *([given] if given else [])]
     yield from ((whole, change) for change in changes if not may_crash(change))
     for shapes in cuts([tuple(x.shape) for x in whole.example.inputs.values()]):
-        if sweep := _cut_sweep(whole, shapes):
+        if sweep := _cut_sweep(whole, shapes, tally):
             before = whole.example.tensors
             names = [
                 name
@@ -239,7 +240,7 @@ def _schedule(whole: Sweep, given: Change, huge: bool) -> Iterator[tuple[Sweep, 
         yield from ((whole, change) for change in whole.huge_changes())
 
 
-def _cut_sweep(whole: Sweep, shapes: Sequence[Sequence[int]]) -> Sweep | None:
+def _cut_sweep(whole: Sweep, shapes: Sequence[Sequence[int]], tally: _Tally) -> Sweep | None:
     """The sweep of a cut example, or None if `fn` does not take those shapes."""
     example = whole.example.cut(shapes)
     if strands_indices(whole.example, example):
@@ -256,6 +257,7 @@ def _cut_sweep(whole: Sweep, shapes: Sequence[Sequence[int]]) -> Sweep | None:
     if again.error or again.strays:
         return None
     if whole.compares_values and differing(again.observed, expected.observed, whole.tolerance):
+        tally.unrepeatable.append(" and ".join(str(tuple(shape)) for shape in shapes))
         return None
     return Sweep(
         whole.fn, whole.promise, example, expected, whole.tolerance, compares_values=whole.compares_values
@@ -288,6 +290,12 @@ def _notes(whole: Sweep, tally: _Tally, huge: bool) -> Iterator[str]:
         yield "Layouts that layouts= leaves out were not tried."
     if tally.out_of_time:
         yield "The time budget ran out, and the remaining layouts were not tried."
+    if tally.unrepeatable:
+        yield (
+            f"On {counted(len(tally.unrepeatable), 'smaller shape')}, such as {tally.unrepeatable[0]}, two "
+            "runs on packed tensors disagreed, so no layout was tried. If fn should take that shape, "
+            "this is a bug: it reads out of bounds, or leaves part of a result unwritten."
+        )
     yield from tally.untried
     if not tally.huge_layouts:
         yield f"Offsets past 2^31 were not tried{'' if huge else ': huge=True tries them'}."
