@@ -51,7 +51,11 @@ def show_losses(rows: Sequence[Row]) -> None:
     """Every time that a peer was faster, and every contender that failed."""
     header, body = tables.loss_table(rows)
     if body:
-        show_named((header, body))
+        # A random shape's name says nothing about it.
+        labels = {
+            row.name: row.workload if "sweep" in row.workload.suite else f"`{row.name}`" for row in rows
+        }
+        lab.table(header, [[labels[name], *cells] for name, *cells in body])
     else:
         lab.say(f"No peer was faster on any of these {len(rows)} workloads.")
     failures = [[row.name, *failure] for row in rows for failure in row.failures.items()]
