@@ -28,24 +28,30 @@ class Card:
 
     def microseconds(self, call: Callable[[], object]) -> float:
         """The median time on the device, from a cold L2 cache, of a call that has run before."""
-        from cuda.bindings import driver  # It is slow to import.
-
-        self.wait()
-        # torch.compile may pin lines in L2, where they would outlast a flush and help the next contender.
-        driver.cuCtxResetPersistingL2Cache()
+        self._empty_cache()
         before = time.perf_counter()
         warm_up = self._enqueue(call, spin=0)
         # The device spins while the host queues the call, so that it never waits for the host.
         spin = int(CYCLES_PER_SECOND * min(2 * (time.perf_counter() - before), 0.002))
         self.wait()
         repeats = min(max(int(ENOUGH_MICROSECONDS / warm_up()), FEWEST_REPEATS), MOST_REPEATS)
-        readings = [self._enqueue(call, spin) for _ in range(repeats)]
+        readings = []
+        for _ in range(repeats):
+            self._empty_cache()
+            readings.append(self._enqueue(call, spin))
         self.wait()
         return round(statistics.median(read() for read in readings), 2)
 
+    def _empty_cache(self) -> None:
+        from cuda.bindings import driver  # It is slow to import.
+
+        # torch.compile pins some of what it loads in L2, where a small input would outlast the flush.
+        self.wait()
+        driver.cuCtxResetPersistingL2Cache()
+        self._flush.zero_()
+
     def _enqueue(self, call: Callable[[], object], spin: int) -> Callable[[], float]:
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        self._flush.zero_()
         torch_internals.spin(spin)
         start.record()
         call()
