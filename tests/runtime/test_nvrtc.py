@@ -89,6 +89,25 @@ def test_radix_keys_take_their_one_nan_from_the_instruction_that_promises_it(dty
     assert not re.search(r"\badd\.rn\.f(32|16)", ptx)
 
 
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("arguments", "load"),
+    [
+        ("--shape 4,8,64,64 --kernel-size 2", "v4.b32"),
+        ("--shape 4,8,66,66 --kernel-size 2", "v2.b32"),
+        ("--shape 4,8,65,65 --kernel-size 2", "b32"),
+        ("--shape 4,8,65,65 --kernel-size 2 --dtype float16", "b16"),
+        ("--shape 4,8,65,65 --kernel-size 2 --dtype int8", "u8"),
+        ("--shape 4,8,64,64 --kernel-size 3 --stride 1", None),
+    ],
+)
+def test_loads_of_every_width_can_carry_a_cache_policy(arguments, load, tmp_path):
+    """The emulator's target has no such loads."""
+    (launch,) = planned(f"max_pool2d {arguments}")
+    found = re.findall(r"\bld\.global\.L2::cache_hint\.(\S+)", ptx_of(launch, 90, tmp_path))
+    assert set(found) == ({load} if load else set())
+
+
 def test_the_rebuilt_faults():
     assert_builds(rebuilt())
 

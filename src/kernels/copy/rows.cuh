@@ -1,14 +1,16 @@
-// Copies and casts along the output's fastest dim, with one vectorized store a thread.
+// Copies and casts along the output's fastest dim, with vectorized stores.
 //
 // A row is the output's fastest dim. A thread works out the address formula once for a whole vector of it.
 // Where the input's rows are aligned vectors too, one vectorized load fetches them. Otherwise the thread gathers
 // single elements, and the L1 cache serves neighbouring loads from the same sectors. Gathering takes any step,
-// any offset and any row length.
+// any offset and any row length. A thread takes several vectors if they are narrow, or gathered from far apart, to
+// keep enough loads in flight.
 //
 // Limits: at most 5 dims, and the output's fastest stride is 1.
 #ifndef STRIDE_BY_STRIDE_COPY_ROWS_CUH
 #define STRIDE_BY_STRIDE_COPY_ROWS_CUH
 
+#include "../common/cache_policy.cuh"
 #include "../common/strided.cuh"
 #include "detail/cast.cuh"
 
@@ -21,7 +23,10 @@ template <class From, class To> struct CopyRowsParams {
   FastDivmod length;   // the number of elements in a row
   i64 step;            // the input's stride along a row
   Strided<4, 2> rows;  // where each row starts, in the input and in the output
+  i64 evicts_first;    // whether the L2 cache should evict the input first
 };
+
+inline constexpr int copy_rows_threads = 256;
 
 #ifdef __CUDACC__
 // From, To  the element types of the input and the output
@@ -29,25 +34,40 @@ template <class From, class To> struct CopyRowsParams {
 //           packed and aligned, and a vector may run on into the next row, but not past it.
 // Gather    whether the input is loaded one element at a time
 // Index     int if all counts and offsets are under 2^31, else i64
-template <class From, class To, int Width, bool Gather, class Index>
-__global__ void copy_rows(const __grid_constant__ CopyRowsParams<From, To> p) {
+// Count     the vectors that a thread takes. They lie a block apart, so that a warp's stores are still coalesced.
+// Hints     whether the loads carry a cache policy
+template <class From, class To, int Width, bool Gather, class Index, int Count, bool Hints>
+__global__ void __launch_bounds__(copy_rows_threads) copy_rows(const __grid_constant__ CopyRowsParams<From, To> p) {
+  constexpr i64 per_block = copy_rows_threads * Count;
   const i64 vectors = u64(p.count) / Width;
   const Index step = Index(p.step);
-  for (i64 vector = global_thread_id(); vector < vectors; vector += total_threads()) {
-    Index row = Index(vector * Width);
-    const Index column = p.length.divmod(row);
-    const Offsets<2, Index> start = p.rows.template offsets<Index>(row);
-    Vector<From, Width> values;
-    if constexpr (Gather) {
-      // The first `left` elements come from this row, and the others from the next.
-      const Index left = Index(p.length.value) - column, here = start.of[0] + column * step;
-      const Index next = left < Width ? p.rows.template offsets<Index>(Index(row + 1)).of[0] - left * step : here;
+  const CachePolicy<Hints> policy(p.evicts_first);
+  const auto single = [&](Index offset) { return bit_cast<From>(policy.template load<1>(p.input + offset)); };
+
+  for (i64 first = blockIdx.x * per_block + threadIdx.x; first < vectors; first += gridDim.x * per_block) {
+    const Index beyond = Index(vectors - 1 - first);  // the vectors after our first
+    Vector<From, Width> values[Count];
+    Index targets[Count];
+    // All the loads are issued before the first store. Past the end, a thread loads the last vector again.
 #pragma unroll
-      for (int i = 0; i < Width; ++i) values[i] = p.input[(i < left ? here : next) + i * step];
-    } else {
-      values = load<Width>(p.input + (start.of[0] + column));
+    for (int j = 0; j < Count; ++j) {
+      Index row = (Index(first) + (j ? minimum<Index>(j * copy_rows_threads, beyond) : 0)) * Width;
+      const Index column = p.length.divmod(row);
+      const Offsets<2, Index> start = p.rows.template offsets<Index>(row);
+      targets[j] = start.of[1] + column;
+      if constexpr (Gather) {
+        // The first `left` elements come from this row, and the others from the next.
+        const Index left = Index(p.length.value) - column, here = start.of[0] + column * step;
+        const Index next = left < Width ? p.rows.template offsets<Index>(Index(row + 1)).of[0] - left * step : here;
+#pragma unroll
+        for (int i = 0; i < Width; ++i) values[j][i] = single((i < left ? here : next) + i * step);
+      } else {
+        values[j] = bit_cast<Vector<From, Width>>(policy.template load<Width>(p.input + (start.of[0] + column)));
+      }
     }
-    store_whole(p.output + (start.of[1] + column), cast_each<To>(values));
+#pragma unroll
+    for (int j = 0; j < Count; ++j)
+      if (j == 0 || j * copy_rows_threads <= beyond) store_whole(p.output + targets[j], cast_each<To>(values[j]));
   }
 
   // The elements after the last whole vector are copied one by one.

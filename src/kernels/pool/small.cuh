@@ -15,6 +15,11 @@
 
 namespace stride_by_stride {
 
+template <class R> struct PoolSmallParams {
+  PoolParams<R> pool;
+  i64 evicts_first;  // whether the L2 cache should evict the input first
+};
+
 #ifdef __CUDACC__
 // The template parameters, here and in the steps below:
 //   R        the reduction: Max, MaxWithArgmax or Sum. It covers R::vec channels.
@@ -22,6 +27,7 @@ namespace stride_by_stride {
 //   Read     the columns in one load, which is over 1 only where there is no channels dim
 //   Write    the columns in one store, likewise
 //   Packed   whether columns lie side by side in every tensor, so that a row needs only one address
+//   Hints    whether the loads carry a cache policy
 
 // One thread's tile: where its outputs start, and where the inputs under it start.
 template <class D, class H, class W> struct SmallTile {
@@ -58,13 +64,10 @@ template <class D, class H, class W> struct SmallTile {
 template <class A, int Work> inline constexpr int unrolled = A::tile > 1 ? A::span : maximum(256 / Work, 1);
 
 // Step 1: reduce every window of the tile. The result for output (d, h, w) is `.of[d].of[h].of[w]`.
-template <int Read, bool Packed, class R, class D, class H, class W>
-__device__ __forceinline__ auto reduce_tile(const PoolParams<R>& p, const SmallTile<D, H, W>& tile) {
-  // Streaming loads pay where windows do not overlap, and reading is most of the traffic. Single elements would be
-  // evicted before their neighbours in the sector are read.
-  constexpr bool overlaps = D::reach > D::stride || H::reach > H::stride || W::reach > W::stride;
-  constexpr bool once = Read > 1 && !overlaps && !has_argmax<R>;
-  using Row = RegisterRow<typename R::Element, R::vec, Read, W::padding, W::span - W::padding, once>;
+template <int Read, bool Packed, class R, class D, class H, class W, bool Hints>
+__device__ __forceinline__ auto reduce_tile(const PoolParams<R>& p, const SmallTile<D, H, W>& tile,
+                                            CachePolicy<Hints> policy) {
+  using Row = RegisterRow<typename R::Element, R::vec, Read, W::padding, W::span - W::padding>;
   constexpr int row_work = W::span * ceil_div(int(sizeof(R)), 4);
   const Axis &depth = p.geometry.axes[0], &height = p.geometry.axes[1], &width = p.geometry.axes[2];
   const auto* corner = p.input + tile.input_offset(p.geometry, tile.left);
@@ -74,7 +77,7 @@ __device__ __forceinline__ auto reduce_tile(const PoolParams<R>& p, const SmallT
     const int rows = tile.rows_in(p.geometry, d);
     return slide<H, unrolled<H, row_work>>([&](int h) {
       const Row row(stepped(layer, h, int(height.input_stride)), Packed ? 1 : int(width.input_stride),
-                    H::is_inside(h, -tile.top, rows), tile.left, width.length, R::padding_value());
+                    H::is_inside(h, -tile.top, rows), tile.left, width.length, R::padding_value(), policy);
       return slide<W>([&](int w) { return R::of(row[w - W::padding], tile.cell(d, h, w)); });
     });
   });
@@ -164,12 +167,14 @@ inline constexpr int least_blocks = H::span > 16                                
                                     : D::span * H::span * W::span * ceil_div(int(sizeof(R)), 4) <= 128 ? 4
                                                                                                        : 0;
 
-template <class R, class D, class H, class W, int Read, int Write, bool Packed>
+template <class R, class D, class H, class W, int Read, int Write, bool Packed, bool Hints>
 __global__ void __launch_bounds__(tile_threads, least_blocks<R, D, H, W>)
-    pool_small(const __grid_constant__ PoolParams<R> p) {
+    pool_small(const __grid_constant__ PoolSmallParams<R> params) {
+  const PoolParams<R>& p = params.pool;
+  const CachePolicy<Hints> policy(params.evicts_first);
   for (u32 i = blockIdx.x * tile_threads + threadIdx.x; i < u32(p.geometry.count); i += gridDim.x * tile_threads) {
     const SmallTile<D, H, W> tile(p.geometry.template site<R::vec, !Packed>(int(i)));
-    const auto reduced = reduce_tile<Read, Packed>(p, tile);
+    const auto reduced = reduce_tile<Read, Packed>(p, tile, policy);
     write_tile<Write, Packed>(p, tile, reduced);
   }
 }

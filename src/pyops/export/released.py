@@ -39,7 +39,13 @@ def _was_spaced(example: Example, layout: Layout) -> bool:
 
 def _pooling_kernel(request: Request, layout: Layout) -> str:
     example = _first_suiting(request, layout, _NEWER)
-    return "pool_spaced" if layout.sizes[-1] > 1 and _was_spaced(example, layout) else example.picked[0]
+    if layout.sizes[-1] > 1 and _was_spaced(example, layout):
+        return "pool_spaced"
+    if example.picked[0] == "pool_long":  # pool_small took these windows however the rows were aligned.
+        size, stride, *_ = max(example.facts["windows"])
+        if size <= (64 if size <= 4 * stride else 32):
+            return "pool_small"
+    return example.picked[0]
 
 
 def _topk_kernel(request: Request, layout: Layout) -> str:

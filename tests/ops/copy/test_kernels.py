@@ -88,7 +88,8 @@ def test_channels(data, pair, emulation):
         ((1, 130, 18), torch.float64, (32, 128, 2, 2)),
         ((2, 7, 601), torch.int16, (512, 8, 1, 1)),
         ((2, 300, 13), torch.float32, (16, 256, 1, 1)),
-        ((2, 72, 67), torch.float32, (64, 64, 4, 1)),
+        ((2, 72, 61), torch.float32, (64, 64, 4, 1)),
+        ((2, 72, 131), torch.float32, (128, 32, 4, 1)),
         ((2, 67, 72), torch.float32, (64, 64, 1, 4)),
     ],
     ids=str,
@@ -125,6 +126,28 @@ def test_reversed_short_dims_fill_their_tiles():
 def test_rows_of_any_length_at_any_offset(length, offset):
     shape = (5, 7, length)
     check("copy_rows", Layout(shape, (400, 24, 1), offset), Layout(shape), PAIRS[1])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "order", "dtype", "moves"),
+    [
+        # `moves` has the elements in a store, whether they are gathered, and the stores of a thread.
+        ((7, 20, 33, 4), (0, 2, 1, 3), torch.uint8, (4, False, 4)),
+        ((9, 31, 15, 6), (2, 0, 1, 3), torch.int16, (4, True, 2)),
+        ((167, 7, 7, 3), (0, 3, 1, 2), torch.uint8, (4, True, 4)),
+        ((3, 5, 1225), (0, 2, 1), torch.float32, (4, True, 2)),
+        ((5, 35, 29, 2), (2, 0, 1, 3), torch.float32, (2, False, 2)),
+    ],
+    ids=str,
+)
+@settings(max_examples=3)
+@given(emulation=emulations)
+def test_a_thread_takes_several_vectors_if_they_are_narrow_or_far_apart(
+    sizes, order, dtype, moves, emulation
+):
+    launch = check("copy_rows", ordered(sizes, order), Layout(sizes), (dtype, dtype), emulation)
+    _, _, width, gathers, _, count, _ = launch.template
+    assert (width, gathers, count) == moves
 
 
 def test_sixty_four_dims():

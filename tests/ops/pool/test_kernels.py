@@ -105,6 +105,16 @@ def test_long(kind, dtype, mode, data):
     check_on(["pool_long", "pool_scatter_backward"], ["pool_long"], data, call, dtype, mode)
 
 
+@pytest.mark.parametrize(
+    ("length", "kernel"), [(2001, "pool_long"), (2000, "pool_small"), (201, "pool_small")]
+)
+@settings(max_examples=2)
+@given(data=st.data())
+def test_a_long_row_that_is_not_aligned_is_loaded_only_once(length, kernel, data):
+    with launching(kernel):
+        check(data, Call("max", (2, 1), (FixedWindows(length, 24, 1, 12),)), F32, "forward", "packed")
+
+
 STRIPS = [
     # kind, dtype, mode, windows, lengths, leading sizes, layout
     ("max", F32, "indices", [(9, 1, 4, 1)] * 2, [5, 16, 270], (2, 1), None),

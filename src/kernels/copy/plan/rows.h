@@ -10,10 +10,14 @@ namespace stride_by_stride::plans {
 
 struct CopyRows : Anywhere {
   static constexpr const char* name = "copy_rows";
+  static constexpr i64 line_bytes = 128, most_local_spread = 512;
 
   static bool fits(const CopyProblem& p) { return p.input.rank() <= p.outer_dims + 1 && p.output.strides[p.last] == 1; }
 
-  static int widest_gather(const CopyProblem& p) { return std::min(p.output.dtype.vector_width(), p.most_singles); }
+  // The more bytes a thread gathers, the more cache lines each of the warp's loads touches.
+  static int widest_gather(const CopyProblem& p) {
+    return std::min({p.output.dtype.vector_width(), std::max(p.input.dtype.vector_width(), 4), p.most_singles});
+  }
 
   // In a packed output a vector may run on into the next row, but not past it.
   static int gather_width(const CopyProblem& p) {
@@ -34,27 +38,65 @@ struct CopyRows : Anywhere {
     return total;
   }
 
-  static Kernel kernel(const CopyProblem& p, int width, bool gathers, const char* index) {
-    return {"copy/rows.cuh", spell(name, p.from, p.to, width, gathers, index)};
+  // Whether the elements of one cache line of the input land close together in the output, so that the threads which
+  // need the line run at the same time.
+  static bool is_local(const CopyProblem& p) {
+    i64 spread = 0;
+    for (int d = 0; d <= p.last; ++d) {
+      const i64 size = p.input.sizes[d], stride = p.input.strides[d];
+      const i64 in_a_line = stride ? std::min(size, ceil_div(line_bytes / p.input.dtype.bytes, stride)) : size;
+      spread += (in_a_line - 1) * p.output.strides[d];
+    }
+    return spread <= most_local_spread;
+  }
+
+  // One way to move a row.
+  struct Moves {
+    int width;
+    bool gathers, is_local;
+  };
+
+  // Vectorized loads are better than a gather, unless that can store wider vectors.
+  static Moves moves(const CopyProblem& p) {
+    int width = p.full_width();
+    while (!p.input.moves_in_vectors(p.last, width) || !p.output.moves_in_vectors(p.last, width)) width /= 2;
+    const int gathered = gather_width(p);
+    const bool gathers = width == 1 || width < std::min(p.full_width(), gathered);
+    return {gathers ? gathered : width, gathers, is_local(p)};
+  }
+
+  // A thread moves 16 bytes of the wider dtype. Loads from far apart take longer, so it then needs more in flight.
+  static int vectors_per_thread(const CopyProblem& p, const Moves& how) {
+    return std::clamp(p.full_width() / how.width, how.gathers && !how.is_local ? 2 : 1, 4);
+  }
+
+  // A cache policy adds instructions to a gather of narrow elements, and is of no use to a tensor that needs 64 bits.
+  static Kernel kernel(const CopyProblem& p, const Moves& how, std::string_view index) {
+    const bool hints = how.is_local && index == "int" && !(how.gathers && p.input.dtype.bytes < 4);
+    return {"copy/rows.cuh",
+            spell(name, p.from, p.to, how.width, how.gathers, index, vectors_per_thread(p, how), hints)};
   }
   static Kernels variants(const CopyProblem& p) {
     Kernels all;
     for (const char* index : index_types) {
-      all.push_back(kernel(p, p.full_width(), false, index));
-      for (int width = 1; width <= widest_gather(p); width *= 2) all.push_back(kernel(p, width, true, index));
+      for (const bool local : {false, true}) {
+        for (int width = 2; width <= p.full_width(); width *= 2) all.push_back(kernel(p, {width, false, local}, index));
+        for (int width = 1; width <= widest_gather(p); width *= 2)
+          all.push_back(kernel(p, {width, true, local}, index));
+      }
     }
     return all;
   }
 
   static void plan(const CopyProblem& p, Plan& plan) {
-    const bool gathers =
-        !p.input.moves_in_vectors(p.last, p.full_width()) || !p.output.moves_in_vectors(p.last, p.full_width());
-    const int width = gathers ? gather_width(p) : p.full_width();
+    const Moves how = moves(p);
     const double largest = std::max({double(p.count()), span(p.input), span(p.output)});
-    plan.for_each(
-        kernel(p, width, gathers, index_type(largest)), ceil_div(p.count(), width),
+    const i64 blocks = ceil_div(p.count(), i64(how.width) * vectors_per_thread(p, how) * copy_rows_threads);
+    plan.launch(
+        kernel(p, how, index_type(largest)), blocks, copy_rows_threads, 0,
         CopyRowsParams<Any, Any>{p.input.data(), p.output.data(), p.count(), fast_divmod(p.output.sizes[p.last]),
-                                 p.input.strides[p.last], p.dims_but({p.last})});
+                                 p.input.strides[p.last], p.dims_but({p.last}),
+                                 p.count() <= most_bytes_to_evict_first / p.input.dtype.bytes});
   }
 };
 

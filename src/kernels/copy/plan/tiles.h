@@ -1,11 +1,11 @@
 // Chosen when: the copy is a transpose whose planes fill over a quarter of a 4,096-element tile. Small planes of one-
-// or two-byte elements must fill 60%.
+// or two-byte elements must fill 60%. The output's rows must have over 8 elements, or over 16 such narrow ones.
 // Example: materialize --shape 1000,600 --layout 1,0
 #ifndef STRIDE_BY_STRIDE_COPY_PLAN_TILES_H
 #define STRIDE_BY_STRIDE_COPY_PLAN_TILES_H
 
 #include "../tiles.cuh"
-#include "problem.h"
+#include "rows.h"
 
 namespace stride_by_stride::plans {
 
@@ -55,19 +55,24 @@ struct CopyTiles {
   // What the tiles cover. The shorter side has the first claim on each dim.
   struct Plane {
     Side rows, columns;
+    bool stores_vectors;
 
-    explicit Plane(const CopyProblem& p) : rows{p.output, p.input, {p.last}}, columns{p.input, p.output, {p.read_dim}} {
+    explicit Plane(const CopyProblem& p)
+        : rows{p.output, p.input, {p.last}}, columns{p.input, p.output, {p.read_dim}},
+          stores_vectors(p.output.moves_in_vectors(p.last, vector_width(p))) {
       while (rows.size <= columns.size ? rows.grows(columns) || columns.grows(rows)
                                        : columns.grows(rows) || rows.grows(columns)) {}
     }
 
-    // A tile is square if both sides are long, and otherwise it is as thin as the short one.
+    // A tile is square if both sides are long, and otherwise it is as thin as the short one. If the output's rows are
+    // not aligned, each ends in a sector that two tiles write in parts, and a tile twice as tall has half as many ends.
     i64 tile_rows() const {
       const auto side = [](i64 size) {
         return std::max(next_power_of_two(std::min(size, tile_elements)), thinnest_side);
       };
       const i64 height = side(rows.size), width = side(columns.size);
-      return width < square_side && width <= height ? tile_elements / width : std::min(height, square_side);
+      if (width < square_side && width <= height) return tile_elements / width;
+      return std::min(height, stores_vectors ? square_side : 2 * square_side);
     }
     i64 tiles() const { return ceil_div(rows.size, tile_rows()) * ceil_div(columns.size, tile_elements / tile_rows()); }
   };
@@ -94,6 +99,8 @@ struct CopyTiles {
     const i64 height = plane.rows.size, width = plane.columns.size, rows = plane.tile_rows();
     const bool is_sparse = 5 * double(height * width) < 3 * double(plane.tiles()) * tile_elements;
     const bool is_ragged = (height <= 8 || width <= 4) && is_sparse;
+    // A short row of the output is gathered from only a few lines of the input, which the cache holds.
+    if (height <= (p.output.dtype.bytes <= 2 ? 16 : 8) && CopyRows::fits(p)) return false;
     // Narrow elements leave a tile few instructions to spare, so there the cache wins on larger planes too.
     const bool is_one_span = p.output.strides[p.read_dim] == height * p.output.strides[p.last];
     const i64 span = height * p.input.sizes[p.read_dim];
@@ -103,11 +110,13 @@ struct CopyTiles {
     return p.input.strides[p.last] != 0 && 4 * filled > tile_elements && !is_ragged;
   }
 
-  // With fewer threads to a tile, more tiles fit a streaming multiprocessor, and more loads are in flight.
+  // With fewer threads to a tile, more tiles fit a streaming multiprocessor, and more loads are in flight. But
+  // with 64, a tile of bytes takes so many registers in each thread that occupancy falls.
   static int threads(const CopyProblem& p, const Tile& tile) {
     const bool widens = p.output.dtype.bytes > p.input.dtype.bytes;
-    if (tile.loaded == 1) return tile.stored == 1 ? 256 : 128;
-    return tile.stored == 1 || widens ? 256 : tile.loaded == 2 ? 128 : 64;
+    const bool is_byte = p.output.dtype.bytes == 1;
+    if (tile.loaded == 1) return tile.stored == 1 && !is_byte ? 256 : 128;
+    return tile.stored == 1 || widens ? 256 : tile.loaded == 2 || is_byte ? 128 : 64;
   }
 
   static Kernel kernel(const CopyProblem& p, const Tile& tile) {
@@ -140,8 +149,8 @@ struct CopyTiles {
   }
   static void plan(const CopyProblem& p, Plan& plan) {
     const bool loads_vectors = p.input.moves_in_vectors(p.read_dim, vector_width(p));
-    const bool stores_vectors = p.output.moves_in_vectors(p.last, vector_width(p));
-    plan_tile(p, tile_of(p, Plane(p).tile_rows(), loads_vectors, stores_vectors), plan);
+    const Plane plane(p);
+    plan_tile(p, tile_of(p, plane.tile_rows(), loads_vectors, plane.stores_vectors), plan);
   }
 };
 

@@ -2,8 +2,8 @@
 #ifndef STRIDE_BY_STRIDE_POOL_DETAIL_STAGE_CUH
 #define STRIDE_BY_STRIDE_POOL_DETAIL_STAGE_CUH
 
+#include "../../common/cache_policy.cuh"
 #include "../../common/shared.cuh"
-#include "../../common/vector.cuh"
 
 namespace stride_by_stride {
 
@@ -12,11 +12,9 @@ namespace stride_by_stride {
 // The elements are read only once, so where it can, it tells the cache to evict them first.
 template <class T> __device__ __forceinline__ void start_copy(T* shared, const T* global) {
 #if __CUDA_ARCH__ >= 900
-  u64 policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile(
       "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(u32(__cvta_generic_to_shared(shared))),
-      "l"(global), "l"(policy)
+      "l"(global), "l"(CachePolicy<true>(true).bits)
       : "memory");
 #elif __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(shared))), "l"(global)

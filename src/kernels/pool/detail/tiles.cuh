@@ -3,7 +3,7 @@
 #ifndef STRIDE_BY_STRIDE_POOL_DETAIL_TILES_CUH
 #define STRIDE_BY_STRIDE_POOL_DETAIL_TILES_CUH
 
-#include "../../common/vector.cuh"
+#include "../../common/cache_policy.cuh"
 #include "addresses.cuh"
 #include "windows.cuh"
 
@@ -55,22 +55,20 @@ template <int Width, class T> __device__ __forceinline__ T* at_column(T* row, in
 
 // Part of a row in registers: the columns from origin - Before to origin + After - 1, each with Vec channels of type
 // T. One load fetches Width columns, and either Vec or Width is 1. Columns outside the row hold `fill`.
-// Once says that no other thread needs these columns, which makes the loads streaming ones.
-template <class T, int Vec, int Width, int Before, int After, bool Once = false> struct RegisterRow {
+template <class T, int Vec, int Width, int Before, int After> struct RegisterRow {
   static constexpr int lead = ceil_div(Before, Width), count = lead + ceil_div(After, Width);
   Words<T, Vec * Width> chunks[count];
 
   // Width divides `origin` and `size`, so a chunk lies wholly inside the row or wholly outside.
+  template <class Policy = CachePolicy<false>>
   __device__ __forceinline__ RegisterRow(const T* at_origin, int stride, bool exists, int origin,
-                                         const FastDivmod& size, T fill) {
+                                         const FastDivmod& size, T fill, Policy policy = Policy()) {
 #pragma unroll
     for (int i = 0; i < count; ++i) {
       const int column = (i - lead) * Width;
       chunks[i] = bit_cast<Words<T, Vec * Width>>(splat<Vec * Width>(fill));
       const T* const address = at_column<Width>(at_origin, column, stride);
-      if (!exists || !is_below(origin + column, size)) continue;
-      if constexpr (Once) chunks[i] = bit_cast<Words<T, Vec * Width>>(load_once<Vec * Width>(address));
-      else chunks[i] = *reinterpret_cast<const Words<T, Vec * Width>*>(address);
+      if (exists && is_below(origin + column, size)) chunks[i] = policy.template load<Vec * Width>(address);
     }
   }
   __device__ __forceinline__ Vector<T, Vec> operator[](int column) const {

@@ -1,24 +1,38 @@
 // Chosen when: the window is fixed, is not the whole input, and is at most 16 taps wide. That limit doubles for a
 // window of one row, and again for one that is at most four strides wide. pool_strips takes the larger overlapping
-// ones.
+// ones, and pool_long most of those of over 16 taps whose rows are long and not aligned.
 // Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 
 #include "../small.cuh"
+#include "long.h"
 #include "tiles.h"
 
 namespace stride_by_stride::plans {
 
 struct PoolSmall : TiledMethod<PoolSmall> {
   static constexpr const char* name = "pool_small";
-  static constexpr i64 most_under_a_tile = 1024, tallest = 8;
+  static constexpr i64 most_under_a_tile = 1024, tallest = 8, long_row = 1024;
   static constexpr i64 bytes_in_flight = 32;     // what each thread must be loading to keep the memory busy
   static constexpr double most_unrolled = 1024;  // More unrolled code takes the compiler over a second or two.
 
   static bool window_suits(const PoolProblem& p) {
     const PoolDim& width = p.axis(2);
     return width.kernel <= 16 * (p.axis(1).kernel == 1 ? 2 : 1) * (width.kernel <= 4 * width.stride ? 2 : 1);
+  }
+
+  // A long window that is loaded one element at a time is bound by the L1 cache: each input is loaded many times, or
+  // a warp's loads, a stride apart, all fall in the same few banks. pool_long loads each input once, but it needs a
+  // row that fills its blocks.
+  static bool is_bound_by_l1(const PoolProblem& p) {
+    const PoolDim& width = p.axis(2);
+    if (p.vector_width(2, {PoolProblem::Input}) > 1 || width.length < long_row) return false;
+    const bool is_cheap_to_reload = p.dtype.bytes <= 2 && p.argmax_bytes != 8 && width.kernel < 28;
+    return (sharing(width) == 8 && !is_cheap_to_reload) || width.stride * p.dtype.bytes % 32 == 0;
+  }
+  static bool suits(const PoolProblem& p) {
+    return TiledMethod::suits(p) && !(PoolLong::fits(p) && PoolLong::suits(p) && is_bound_by_l1(p));
   }
 
   // Pairs of 16-bit floats are compared in one instruction, so their positions are kept in pairs too.
@@ -48,13 +62,13 @@ struct PoolSmall : TiledMethod<PoolSmall> {
     int vec = access.vec;
     i64 read = access.input_width;
     i64 columns;
+    // Several stores from each thread leave each sector partly written several times. One store holds two indices.
+    const bool has_indices = p.argmax_bytes == 8;
     if (access.along_channels) {
-      // With so little to compute, storing 64 bytes of indices from each thread would be the main cost.
-      if (p.argmax_bytes == 8 && sharing(width) <= 2) vec = std::min(vec, 4);
+      if (has_indices) vec = std::min(vec, 2);
       columns = width.dilation > 1 ? 1 : ceil_div(sharing(width), 2);
     } else {
-      // A row that takes several stores leaves each sector partly written several times. One store holds two indices.
-      const bool has_indices = p.argmax_bytes == 8, is_long = width.kernel >= 16 * width.stride;
+      const bool is_long = width.kernel >= 16 * width.stride;
       const i64 shared = is_long && read > 1 && !has_indices ? 8 : sharing(width) / 2;
       const i64 most_columns = has_indices ? 2 : std::max(access.output_width, std::min(2 * access.output_width, 4));
       // Each tile must start on a whole vector of the input.
@@ -66,12 +80,11 @@ struct PoolSmall : TiledMethod<PoolSmall> {
       if (p.argmax_bytes == 1 && width.stride == 2 && p.dtype.bytes == 2) columns = std::max(columns, read);
     }
 
-    // Add rows until enough loads are in flight, as far as the registers allow.
+    // Add rows until enough loads are in flight, as far as the registers allow. Indices keep the memory busy anyway.
     const i64 layers = sharing(depth) > 2 ? 2 : 1;
     i64 rows = sharing(height), fresh_bytes = vec * p.dtype.bytes;  // what one more output adds to the loads
     for (int a = 0; a < 3; ++a) fresh_bytes *= std::min(p.axis(a).kernel, p.axis(a).stride);
-    if (p.argmax_bytes == 8) fresh_bytes += vec * p.argmax_bytes;  // Such large stores keep the memory busy too.
-    while (rows < tallest && layers * rows * columns * fresh_bytes < bytes_in_flight) rows *= 2;
+    while (!has_indices && rows < tallest && layers * rows * columns * fresh_bytes < bytes_in_flight) rows *= 2;
     while (rows > 1 && layers * rows * columns * registers_per_output(p, vec) > most_tile_registers) rows /= 2;
     return {{layers, no_taller_than(rows, height, access), columns},
             vec,
@@ -95,12 +108,22 @@ struct PoolSmall : TiledMethod<PoolSmall> {
     return found;
   }
 
+  // Evicting the input first pays where reading is most of the traffic, and no block needs a line long after another.
+  // Windows that overlap do, unless they share only rows of a packed plane.
+  static bool hints(const PoolProblem& p, const Tile& tile) {
+    const auto overlaps = [&](int a) { return sharing(p.axis(a)) > 1; };
+    if (overlaps(0) || (!tile.is_packed && (overlaps(1) || overlaps(2)))) return false;
+    return p.axis(0).stride * p.axis(1).stride * p.axis(2).stride >= (p.argmax_bytes == 8 ? 9 : 2);
+  }
+
   static Kernel kernel(const PoolProblem& p, const Tile& tile) {
     return {"pool/small.cuh",
             spell(name, p.reduction(tile.vec, count(p, tile.vec)), spell_taps(p, tile, 0), spell_taps(p, tile, 1),
-                  spell_taps(p, tile, 2), tile.read, tile.write, tile.is_packed)};
+                  spell_taps(p, tile, 2), tile.read, tile.write, tile.is_packed, hints(p, tile))};
   }
-  static PoolParams<Any> params(const PoolProblem& p, const Items& items) { return p.params(items); }
+  static PoolSmallParams<Any> params(const PoolProblem& p, const Items& items) {
+    return {p.params(items), p.inputs() <= most_bytes_to_evict_first / p.dtype.bytes};
+  }
 };
 
 }  // namespace stride_by_stride::plans
