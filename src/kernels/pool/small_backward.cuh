@@ -68,7 +68,9 @@ __global__ void __launch_bounds__(tile_threads)
   constexpr bool averages = is_same<Argmax, NoArgmax>;
   constexpr int before = Reaching<W>::before, after = Reaching<W>::after;
   constexpr int rows = D::advance * H::advance, stores = W::advance / Write;
-  constexpr bool stores_as_warp = Packed && Vec == 1 && stores >= 2 && stores <= 8 && rows <= 32;
+  // Storing as a warp takes three registers for each store, and a copy of the row in shared memory.
+  constexpr bool is_affordable = stores <= 32 && sizeof(T) * W::advance <= 128 && rows <= 32;
+  constexpr bool stores_as_warp = Packed && Vec == 1 && stores >= 2 && is_affordable;
   const Geometry& g = p.geometry;
   const Axis &depth = g.axes[0], &height = g.axes[1], &width = g.axes[2];
 

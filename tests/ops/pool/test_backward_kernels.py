@@ -7,6 +7,7 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+import pyops
 from pyops.geometry import AdaptiveWindows, FixedWindows
 from pyops.ops.choice import preferring
 from pyops.runtime.launch import Limits
@@ -98,6 +99,34 @@ def test_small_tiles_that_are_several_stores_wide(shape, lengths, data):
     call = data.draw(calls("avg", [shape] * 2, lengths, (3,)))
     with preferring("pool_small_backward"), launching("pool_small_backward", emulation=data.draw(emulations)):
         check(data, call, F16, "train", "packed")
+
+
+@pytest.mark.parametrize(("stride", "dtype"), [(9, F16), (32, F32), (17, torch.float64)], ids=str)
+@settings(max_examples=4)
+@given(data=st.data())
+def test_a_tile_as_wide_as_a_long_stride(stride, dtype, data):
+    call = data.draw(calls("avg", [(2 * stride, stride, stride, 1)], [65, 1501], (3,)))
+    with launching("pool_small_backward", emulation=data.draw(emulations)):
+        check(data, call, dtype, "train", "packed")
+
+
+def test_the_gradient_of_a_long_stride_is_stored_in_whole_sectors():
+    x = torch.randn(1, 2, 4001, requires_grad=True)
+    with pyops.emulate():
+        y = pyops.avg_pool1d(x, 18, 9, 9)
+    with pyops.profile() as report:
+        y.backward(torch.ones_like(y))
+    # A warp's store starts anywhere in a sector, so its 128 bytes may touch five.
+    assert report.totals["global_store_sectors"] <= 1.3 * x.nbytes / 32
+
+
+@pytest.mark.parametrize(("size", "kernel"), [(3, "pool_small_backward"), (5, "pool_runs_backward")])
+@settings(max_examples=3)
+@given(data=st.data())
+def test_channels_are_gathered_only_from_few_windows(size, kernel, data):
+    call = Call("max", (2, 8), (FixedWindows(9, size, 1, 1),) * 2)
+    with launching(kernel):
+        check(data, call, F16, "train", "channels_last")
 
 
 @settings(max_examples=3)

@@ -1,5 +1,5 @@
 // Chosen when: the window is fixed and small, and a thread's stores cover whole vectors. For an average they need
-// not, unless the rows are very short.
+// not, unless the rows are very short. A maximum whose windows overlap heavily goes to pool_runs_backward.
 // Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1 --backward
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SMALL_BACKWARD_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_BACKWARD_H
@@ -30,7 +30,10 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
   static bool suits(const PoolProblem& p) {
     if (!TiledMethod::suits(p) || gradient_is_an_average(p)) return false;
     const PoolDim& width = p.axis(2);
-    if (p.channels().length > (p.averages ? 1 : 4) || width.dilation > 1) return true;
+    if (width.dilation > 1) return true;
+    // With many channels they are less efficient, so a maximum goes to them only where windows overlap heavily.
+    if (p.channels().length > (p.averages ? 1 : 4))
+      return p.averages || p.covering() <= (p.axis(0).is_pooled() ? 27 : 16);
     const bool is_flat = !p.axis(0).is_pooled() && !p.axis(1).is_pooled();
     const i64 vector = p.has_channels() ? 1 : p.vector_width(2, {PoolProblem::Input});
     if (p.covering() > (p.averages && !is_flat ? 27 : 9)) return false;
@@ -53,6 +56,8 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     if (vec == 1 && width.stride == 1) {  // Neighbouring inputs then share most of their windows.
       const i64 shared = sharing(width) / 2 * (width.kernel >= 16 ? 2 : 1);
       columns = std::max(columns, std::min<i64>(shared, p.dtype.vector_width()));
+    } else if (sharing(width) >= 4 && !p.averages) {  // Two columns unpack each gradient and argmax once for both.
+      columns = 2;
     }
 
     // Add rows while the tile is very small.
