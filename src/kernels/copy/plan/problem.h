@@ -38,6 +38,8 @@ struct CopyProblem : Problem {
   int full_width() const { return std::min(input.dtype.vector_width(), output.dtype.vector_width()); }
   // Whether the fastest dims differ, and the others are few enough for a tuned kernel.
   bool transposes() const { return read_dim != last && input.rank() <= outer_dims + 2; }
+  // Whether the output's fastest dim has no gaps, and the others are few enough for a tuned kernel.
+  bool has_rows() const { return output.strides[last] == 1 && input.rank() <= outer_dims + 1; }
 
   template <int Capacity = outer_dims> Strided<Capacity, 2> dims_but(const std::vector<int>& left_out) const {
     Dims<2> dims;

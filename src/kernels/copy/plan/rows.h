@@ -12,7 +12,7 @@ struct CopyRows : Anywhere {
   static constexpr const char* name = "copy_rows";
   static constexpr i64 line_bytes = 128, most_local_spread = 512;
 
-  static bool fits(const CopyProblem& p) { return p.input.rank() <= p.outer_dims + 1 && p.output.strides[p.last] == 1; }
+  static bool fits(const CopyProblem& p) { return p.has_rows(); }
 
   // The more bytes a thread gathers, the more cache lines each of the warp's loads touches.
   static int widest_gather(const CopyProblem& p) {

@@ -5,7 +5,7 @@
 #define STRIDE_BY_STRIDE_COPY_PLAN_TILES_H
 
 #include "../tiles.cuh"
-#include "rows.h"
+#include "problem.h"
 
 namespace stride_by_stride::plans {
 
@@ -100,7 +100,7 @@ struct CopyTiles {
     const bool is_sparse = 5 * double(height * width) < 3 * double(plane.tiles()) * tile_elements;
     const bool is_ragged = (height <= 8 || width <= 4) && is_sparse;
     // A short row of the output is gathered from only a few lines of the input, which the cache holds.
-    if (height <= (p.output.dtype.bytes <= 2 ? 16 : 8) && CopyRows::fits(p)) return false;
+    if (height <= (p.output.dtype.bytes <= 2 ? 16 : 8) && p.has_rows()) return false;
     // Narrow elements leave a tile few instructions to spare, so there the cache wins on larger planes too.
     const bool is_one_span = p.output.strides[p.read_dim] == height * p.output.strides[p.last];
     const i64 span = height * p.input.sizes[p.read_dim];

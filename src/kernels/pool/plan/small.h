@@ -6,7 +6,6 @@
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 
 #include "../small.cuh"
-#include "long.h"
 #include "tiles.h"
 
 namespace stride_by_stride::plans {
@@ -22,18 +21,18 @@ struct PoolSmall : TiledMethod<PoolSmall> {
     return width.kernel <= 16 * (p.axis(1).kernel == 1 ? 2 : 1) * (width.kernel <= 4 * width.stride ? 2 : 1);
   }
 
-  // A long window that is loaded one element at a time is bound by the L1 cache: each input is loaded many times, or
-  // a warp's loads, a stride apart, all fall in the same few banks. pool_long loads each input once, but it needs a
-  // row that fills its blocks.
+  // Long, overlapping windows along one row are bound by the L1 cache if they are loaded one element at a time: each
+  // input is loaded many times, or a warp's loads, a stride apart, all fall in the same few banks. pool_long loads
+  // each input once, but it needs a row that fills its blocks.
   static bool is_bound_by_l1(const PoolProblem& p) {
     const PoolDim& width = p.axis(2);
-    if (p.vector_width(2, {PoolProblem::Input}) > 1 || width.length < long_row) return false;
+    if (p.axis(0).is_pooled() || p.axis(1).is_pooled() || p.has_channels() || width.dilation > 1) return false;
+    if (width.kernel <= std::max<i64>(width.stride, 16) || width.length < long_row) return false;
+    if (p.vector_width(2, {PoolProblem::Input}) > 1) return false;
     const bool is_cheap_to_reload = p.dtype.bytes <= 2 && p.argmax_bytes != 8 && width.kernel < 28;
     return (sharing(width) == 8 && !is_cheap_to_reload) || width.stride * p.dtype.bytes % 32 == 0;
   }
-  static bool suits(const PoolProblem& p) {
-    return TiledMethod::suits(p) && !(PoolLong::fits(p) && PoolLong::suits(p) && is_bound_by_l1(p));
-  }
+  static bool suits(const PoolProblem& p) { return TiledMethod::suits(p) && !is_bound_by_l1(p); }
 
   // Pairs of 16-bit floats are compared in one instruction, so their positions are kept in pairs too.
   static const char* count(const PoolProblem& p, int vec) {
