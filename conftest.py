@@ -1,9 +1,21 @@
 import os
+import tempfile
+from functools import partial
 
 import pytest
 
 # The tests run side by side on tiny tensors, where torch's own threads only spin. Notebooks inherit this too.
 os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_configure(config):
+    """Jupyter kernels that start together can pick the same TCP port, so each worker gets its own sockets."""
+    if config.getoption("nbval", False):
+        from nbval import kernel
+
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        kernel.KernelManager = partial(kernel.KernelManager, transport="ipc", ip=f"{folder.name}/kernel")
 
 
 @pytest.hookimpl(tryfirst=True)
