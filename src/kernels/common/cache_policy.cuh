@@ -11,12 +11,12 @@
 namespace stride_by_stride {
 
 // Evicting first saves at most one cache's worth of writes, but some lines leave too early and are fetched twice. So it
-// pays only for an input of up to about twice the cache's size.
+// pays only for an input of up to about twice the size of an H100's L2 cache.
 inline constexpr i64 most_bytes_to_evict_first = 96 << 20;
 
 #ifdef __CUDACC__
-// Without Hints, the loads are plain ones, which the compiler is freer to arrange.
-template <bool Hints> struct CachePolicy {
+// Without CacheHint, the loads are plain ones, which the compiler is freer to arrange.
+template <bool CacheHint> struct CachePolicy {
   u64 bits = 0;
 
   __device__ __forceinline__ explicit CachePolicy([[maybe_unused]] bool evicts_first = false) {
@@ -31,7 +31,7 @@ template <bool Hints> struct CachePolicy {
   // Loads N elements of global memory that the kernel does not write, up to 16 bytes in all.
   template <int N, class T> __device__ __forceinline__ Words<T, N> load(const T* address) const {
 #if __CUDA_ARCH__ >= 900
-    if constexpr (Hints) {
+    if constexpr (CacheHint) {
       static_assert(sizeof(T) * N <= 16);
       Words<T, N> w;
       if constexpr (sizeof w == 16) {

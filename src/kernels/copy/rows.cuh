@@ -34,14 +34,15 @@ inline constexpr int copy_rows_threads = 256;
 //           packed and aligned, and a vector may run on into the next row, but not past it.
 // Gather    whether the input is loaded one element at a time
 // Index     int if all counts and offsets are under 2^31, else i64
-// Count     the vectors that a thread takes. They lie a block apart, so that a warp's stores are still coalesced.
-// Hints     whether the loads carry a cache policy
-template <class From, class To, int Width, bool Gather, class Index, int Count, bool Hints>
+// Count     the vectors that a thread takes (thread coarsening). They lie one block's width apart, so that a warp's
+//           stores are still coalesced.
+// CacheHint whether the loads carry an L2 cache policy
+template <class From, class To, int Width, bool Gather, class Index, int Count, bool CacheHint>
 __global__ void __launch_bounds__(copy_rows_threads) copy_rows(const __grid_constant__ CopyRowsParams<From, To> p) {
   constexpr i64 per_block = copy_rows_threads * Count;
   const i64 vectors = u64(p.count) / Width;
   const Index step = Index(p.step);
-  const CachePolicy<Hints> policy(p.evicts_first);
+  const CachePolicy<CacheHint> policy(p.evicts_first);
   const auto single = [&](Index offset) { return bit_cast<From>(policy.template load<1>(p.input + offset)); };
 
   for (i64 first = blockIdx.x * per_block + threadIdx.x; first < vectors; first += gridDim.x * per_block) {

@@ -27,7 +27,7 @@ template <class R> struct PoolSmallParams {
 //   Read     the columns in one load, which is over 1 only where there is no channels dim
 //   Write    the columns in one store, likewise
 //   Packed   whether columns lie side by side in every tensor, so that a row needs only one address
-//   Hints    whether the loads carry a cache policy
+//   CacheHint  whether the loads carry an L2 cache policy
 
 // One thread's tile: where its outputs start, and where the inputs under it start.
 template <class D, class H, class W> struct SmallTile {
@@ -64,9 +64,9 @@ template <class D, class H, class W> struct SmallTile {
 template <class A, int Work> inline constexpr int unrolled = A::tile > 1 ? A::span : maximum(256 / Work, 1);
 
 // Step 1: reduce every window of the tile. The result for output (d, h, w) is `.of[d].of[h].of[w]`.
-template <int Read, bool Packed, class R, class D, class H, class W, bool Hints>
+template <int Read, bool Packed, class R, class D, class H, class W, bool CacheHint>
 __device__ __forceinline__ auto reduce_tile(const PoolParams<R>& p, const SmallTile<D, H, W>& tile,
-                                            CachePolicy<Hints> policy) {
+                                            CachePolicy<CacheHint> policy) {
   using Row = RegisterRow<typename R::Element, R::vec, Read, W::padding, W::span - W::padding>;
   constexpr int row_work = W::span * ceil_div(int(sizeof(R)), 4);
   const Axis &depth = p.geometry.axes[0], &height = p.geometry.axes[1], &width = p.geometry.axes[2];
@@ -167,11 +167,11 @@ inline constexpr int least_blocks = H::span > 16                                
                                     : D::span * H::span * W::span * ceil_div(int(sizeof(R)), 4) <= 128 ? 4
                                                                                                        : 0;
 
-template <class R, class D, class H, class W, int Read, int Write, bool Packed, bool Hints>
+template <class R, class D, class H, class W, int Read, int Write, bool Packed, bool CacheHint>
 __global__ void __launch_bounds__(tile_threads, least_blocks<R, D, H, W>)
     pool_small(const __grid_constant__ PoolSmallParams<R> params) {
   const PoolParams<R>& p = params.pool;
-  const CachePolicy<Hints> policy(params.evicts_first);
+  const CachePolicy<CacheHint> policy(params.evicts_first);
   for (u32 i = blockIdx.x * tile_threads + threadIdx.x; i < u32(p.geometry.count); i += gridDim.x * tile_threads) {
     const SmallTile<D, H, W> tile(p.geometry.template site<R::vec, !Packed>(int(i)));
     const auto reduced = reduce_tile<Read, Packed>(p, tile, policy);

@@ -89,6 +89,7 @@ def test_channels(data, pair, emulation):
         ((2, 7, 601), torch.int16, (512, 8, 1, 1)),
         ((2, 300, 13), torch.float32, (16, 256, 1, 1)),
         ((2, 72, 61), torch.float32, (64, 64, 4, 1)),
+        ((2, 72, 67), torch.float32, (128, 32, 4, 1)),
         ((2, 72, 131), torch.float32, (128, 32, 4, 1)),
         ((2, 67, 72), torch.float32, (64, 64, 1, 4)),
     ],

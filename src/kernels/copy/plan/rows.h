@@ -10,7 +10,7 @@ namespace stride_by_stride::plans {
 
 struct CopyRows : Anywhere {
   static constexpr const char* name = "copy_rows";
-  static constexpr i64 line_bytes = 128, most_local_spread = 512;
+  static constexpr i64 line_bytes = 128, most_spread = 512;
 
   static bool fits(const CopyProblem& p) { return p.has_rows(); }
 
@@ -40,60 +40,62 @@ struct CopyRows : Anywhere {
 
   // Whether the elements of one cache line of the input land close together in the output, so that the threads which
   // need the line run at the same time.
-  static bool is_local(const CopyProblem& p) {
+  static bool has_locality(const CopyProblem& p) {
     i64 spread = 0;
     for (int d = 0; d <= p.last; ++d) {
       const i64 size = p.input.sizes[d], stride = p.input.strides[d];
       const i64 in_a_line = stride ? std::min(size, ceil_div(line_bytes / p.input.dtype.bytes, stride)) : size;
       spread += (in_a_line - 1) * p.output.strides[d];
     }
-    return spread <= most_local_spread;
+    return spread <= most_spread;
   }
 
-  // One way to move a row.
-  struct Moves {
+  // How a thread reaches memory: the elements in one store, and whether they are loaded one at a time.
+  struct RowAccess {
     int width;
-    bool gathers, is_local;
+    bool gathers, has_locality;
   };
 
   // Vectorized loads are better than a gather, unless that can store wider vectors.
-  static Moves moves(const CopyProblem& p) {
+  static RowAccess best_access(const CopyProblem& p) {
     int width = p.full_width();
     while (!p.input.moves_in_vectors(p.last, width) || !p.output.moves_in_vectors(p.last, width)) width /= 2;
     const int gathered = gather_width(p);
     const bool gathers = width == 1 || width < std::min(p.full_width(), gathered);
-    return {gathers ? gathered : width, gathers, is_local(p)};
+    return {gathers ? gathered : width, gathers, has_locality(p)};
   }
 
   // A thread moves 16 bytes of the wider dtype. Loads from far apart take longer, so it then needs more in flight.
-  static int vectors_per_thread(const CopyProblem& p, const Moves& how) {
-    return std::clamp(p.full_width() / how.width, how.gathers && !how.is_local ? 2 : 1, 4);
+  static int vectors_per_thread(const CopyProblem& p, const RowAccess& access) {
+    return std::clamp(p.full_width() / access.width, access.gathers && !access.has_locality ? 2 : 1, 4);
   }
 
-  // A cache policy adds instructions to a gather of narrow elements, and is of no use to a tensor that needs 64 bits.
-  static Kernel kernel(const CopyProblem& p, const Moves& how, std::string_view index) {
-    const bool hints = how.is_local && index == "int" && !(how.gathers && p.input.dtype.bytes < 4);
+  // A cache hint adds instructions to a gather of narrow elements. A tensor that needs 64-bit offsets goes without
+  // one too, which spares an export those variants.
+  static Kernel kernel(const CopyProblem& p, const RowAccess& access, std::string_view index) {
+    const bool cache_hint = access.has_locality && index == "int" && !(access.gathers && p.input.dtype.bytes < 4);
     return {"copy/rows.cuh",
-            spell(name, p.from, p.to, how.width, how.gathers, index, vectors_per_thread(p, how), hints)};
+            spell(name, p.from, p.to, access.width, access.gathers, index, vectors_per_thread(p, access), cache_hint)};
   }
   static Kernels variants(const CopyProblem& p) {
     Kernels all;
     for (const char* index : index_types) {
-      for (const bool local : {false, true}) {
-        for (int width = 2; width <= p.full_width(); width *= 2) all.push_back(kernel(p, {width, false, local}, index));
+      for (const bool has_locality : {false, true}) {
+        for (int width = 2; width <= p.full_width(); width *= 2)
+          all.push_back(kernel(p, {width, false, has_locality}, index));
         for (int width = 1; width <= widest_gather(p); width *= 2)
-          all.push_back(kernel(p, {width, true, local}, index));
+          all.push_back(kernel(p, {width, true, has_locality}, index));
       }
     }
     return all;
   }
 
   static void plan(const CopyProblem& p, Plan& plan) {
-    const Moves how = moves(p);
+    const RowAccess access = best_access(p);
     const double largest = std::max({double(p.count()), span(p.input), span(p.output)});
-    const i64 blocks = ceil_div(p.count(), i64(how.width) * vectors_per_thread(p, how) * copy_rows_threads);
+    const i64 blocks = ceil_div(p.count(), i64(access.width) * vectors_per_thread(p, access) * copy_rows_threads);
     plan.launch(
-        kernel(p, how, index_type(largest)), blocks, copy_rows_threads, 0,
+        kernel(p, access, index_type(largest)), blocks, copy_rows_threads, 0,
         CopyRowsParams<Any, Any>{p.input.data(), p.output.data(), p.count(), fast_divmod(p.output.sizes[p.last]),
                                  p.input.strides[p.last], p.dims_but({p.last}),
                                  p.count() <= most_bytes_to_evict_first / p.input.dtype.bytes});

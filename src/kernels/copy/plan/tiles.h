@@ -1,5 +1,6 @@
 // Chosen when: the copy is a transpose whose planes fill over a quarter of a 4,096-element tile. Small planes of one-
-// or two-byte elements must fill 60%. The output's rows must have over 8 elements, or over 16 such narrow ones.
+// or two-byte elements must fill 60%. The output's rows must have over 8 elements, or over 16 if an element has
+// one or two bytes.
 // Example: materialize --shape 1000,600 --layout 1,0
 #ifndef STRIDE_BY_STRIDE_COPY_PLAN_TILES_H
 #define STRIDE_BY_STRIDE_COPY_PLAN_TILES_H

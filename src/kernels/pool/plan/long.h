@@ -1,5 +1,5 @@
 // Chosen when: windows overlap, the row has 128 elements or more, and the window has over 32 taps, or over 64 if it
-// is at most four strides long. Over 16 taps are mostly enough if the rows are long and not aligned.
+// is at most four strides long. If the rows are long and not aligned, it also takes most windows of over 16 taps.
 // Example: max_pool1d --shape 2,2,20000 --kernel-size 301 --stride 1 --padding 150
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_LONG_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_LONG_H

@@ -1,6 +1,6 @@
 // Chosen when: the window is fixed, is not the whole input, and is at most 16 taps wide. That limit doubles for a
 // window of one row, and again for one that is at most four strides wide. pool_strips takes the larger overlapping
-// ones, and pool_long most of those of over 16 taps whose rows are long and not aligned.
+// ones, and pool_long takes most 1-D windows of over 16 taps if the rows are long and not aligned.
 // Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
@@ -79,7 +79,8 @@ struct PoolSmall : TiledMethod<PoolSmall> {
       if (p.argmax_bytes == 1 && width.stride == 2 && p.dtype.bytes == 2) columns = std::max(columns, read);
     }
 
-    // Add rows until enough loads are in flight, as far as the registers allow. Indices keep the memory busy anyway.
+    // Add rows until enough loads are in flight, as far as the registers allow. With indices, the stores alone
+    // keep the memory busy.
     const i64 layers = sharing(depth) > 2 ? 2 : 1;
     i64 rows = sharing(height), fresh_bytes = vec * p.dtype.bytes;  // what one more output adds to the loads
     for (int a = 0; a < 3; ++a) fresh_bytes *= std::min(p.axis(a).kernel, p.axis(a).stride);
@@ -107,9 +108,9 @@ struct PoolSmall : TiledMethod<PoolSmall> {
     return found;
   }
 
-  // Evicting the input first pays where reading is most of the traffic, and no block needs a line long after another.
-  // Windows that overlap do, unless they share only rows of a packed plane.
-  static bool hints(const PoolProblem& p, const Tile& tile) {
+  // Evicting the input first pays where the output is much smaller than the input, and no cache line is needed again
+  // later. Overlapping windows do need lines again, but within one packed plane they do so almost at once.
+  static bool uses_cache_hint(const PoolProblem& p, const Tile& tile) {
     const auto overlaps = [&](int a) { return sharing(p.axis(a)) > 1; };
     if (overlaps(0) || (!tile.is_packed && (overlaps(1) || overlaps(2)))) return false;
     return p.axis(0).stride * p.axis(1).stride * p.axis(2).stride >= (p.argmax_bytes == 8 ? 9 : 2);
@@ -118,7 +119,7 @@ struct PoolSmall : TiledMethod<PoolSmall> {
   static Kernel kernel(const PoolProblem& p, const Tile& tile) {
     return {"pool/small.cuh",
             spell(name, p.reduction(tile.vec, count(p, tile.vec)), spell_taps(p, tile, 0), spell_taps(p, tile, 1),
-                  spell_taps(p, tile, 2), tile.read, tile.write, tile.is_packed, hints(p, tile))};
+                  spell_taps(p, tile, 2), tile.read, tile.write, tile.is_packed, uses_cache_hint(p, tile))};
   }
   static PoolSmallParams<Any> params(const PoolProblem& p, const Items& items) {
     return {p.params(items), p.inputs() <= most_bytes_to_evict_first / p.dtype.bytes};

@@ -31,7 +31,7 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     if (!TiledMethod::suits(p) || gradient_is_an_average(p)) return false;
     const PoolDim& width = p.axis(2);
     if (width.dilation > 1) return true;
-    // With many channels they are less efficient, so a maximum goes to them only where windows overlap heavily.
+    // With many channels, the shared-memory kernels are faster only for a maximum whose windows overlap heavily.
     if (p.channels().length > (p.averages ? 1 : 4))
       return p.averages || p.covering() <= (p.axis(0).is_pooled() ? 27 : 16);
     const bool is_flat = !p.axis(0).is_pooled() && !p.axis(1).is_pooled();
