@@ -93,7 +93,8 @@ def moved(x, offset):
     ],
 )
 def test_parameters_get_the_layouts_of_inputs(read, layout):
-    report = check_layouts(Gated(read), torch.randn(4))
+    where = "cpu" if layout == "fn.up is spread" else DEVICE
+    report = check_layouts(Gated(read).to(where), torch.randn(4, device=where))
     assert report.ok == (layout is None)
     assert report.ok or layout in words(report)
 
@@ -267,7 +268,9 @@ def test_an_op_that_writes_outside_its_tensor_gets_no_huge_view():
         spans.append(Layout.of(x).span)
         x.as_strided((x.numel(),), (1,)).fill_(1)
 
-    assert "STRAY WRITE" in str(check_layouts(fn, torch.randn(3, 4)))
+    report = check_layouts(fn, torch.randn(3, 4))
+    assert "STRAY WRITE" in str(report)
+    assert "past 2^31 left out" in report.scope
     assert max(spans) < 2**20
 
 
@@ -303,7 +306,7 @@ def through_strides(x, dtype):
 
 @pytest.mark.parametrize("fn", [through_offsets, through_strides])
 def test_an_error_from_a_wrapped_offset_is_no_refusal(fn):
-    x = torch.randn(2, 2)
+    x = randn(2, 2) if fn is through_strides else torch.randn(2, 2)  # On a GPU, a bad index is fatal.
     assert not check_layouts(fn, x, torch.int64).notes
     report = check_layouts(fn, x, torch.int32)
     assert not report.ok

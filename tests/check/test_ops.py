@@ -454,7 +454,7 @@ def test_a_weight_that_starts_as_zeros_hides_nothing(read, zero):
         def forward(ctx, x, weight):
             return read(x) @ weight
 
-    inputs = [torch.randn(4, 3).t(), torch.randn(4, 5)]
+    inputs = [randn(4, 3).t(), randn(4, 5)]
     inputs[zero].zero_()
     report = check_ops(Adapter.apply, *inputs)
     assert report.ok == (read is torch.clone)

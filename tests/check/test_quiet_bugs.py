@@ -221,13 +221,27 @@ def test_a_hook_that_torch_no_longer_calls_is_an_error(monkeypatch, checker, hoo
 @pytest.mark.parametrize("fill", [0, 1])
 @pytest.mark.parametrize("dtype", [torch.int64, torch.bool])
 def test_a_placeholder_of_integers_is_varied(fill, dtype):
-    x, index = torch.randn(6, 5), torch.full((2, 3), fill, dtype=dtype)
+    x, index = randn(6, 5), torch.full((2, 3), fill, dtype=dtype, device=DEVICE)
     assert_found_and_reproduced(lambda x, index: x[scrambled(index).long()], x, index)
     report = check_layouts(lambda x, index: x[index.long()], x, index)
-    assert (report.ok, report.notes) == (True, ())
+    report.assert_ok()
+    assert "is constant" not in words(report)
 
 
-def test_an_expanded_index_is_compared_unless_it_is_written_to():
+def test_a_placeholder_is_left_alone_if_it_indexes_one_row():
+    x, index = randn(1, 5), torch.zeros(2, 3, dtype=torch.int64, device=DEVICE)
+
+    class Lookup(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, index):
+            return x[index]
+
+    check_layouts(Lookup.apply, x, index).assert_ok()
+    check_ops(Lookup.apply, x, index.t()).assert_ok()
+
+
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_an_expanded_index_is_compared_unless_it_is_written_to(where):
     def gather(x, index, fixed):
         if index.stride(1) == 0:
             return (x[index[:, 0]] if fixed else x[: len(index)])[:, : index.shape[1]]
@@ -237,8 +251,11 @@ def test_an_expanded_index_is_compared_unless_it_is_written_to():
         rows = x[: len(index)]
         return x.scatter(0, index, rows) if index.stride(0) else x.scatter(0, index, rows.flip(0))
 
-    x, index = torch.randn(6, 5), torch.arange(20).view(4, 5) * 5 % 6
-    assert_found_and_reproduced(gather, x, index, False)
+    x, index = torch.randn(6, 5).to(where), torch.arange(20, device=where).view(4, 5) * 5 % 6
+    if where == "cpu":
+        assert_found_and_reproduced(gather, x, index, False)
+    else:
+        assert "an index that is broadcast" in check_layouts(gather, x, index, False).unjudged[0]
     check_layouts(gather, x, index, True).assert_ok()
     check_layouts(scatter, x, index, layouts={1: "broadcast"}).assert_ok()
 
@@ -251,8 +268,8 @@ def test_a_missing_mask_that_the_example_hides_is_no_pass():
     def grey(x):
         return x.contiguous().as_strided((len(x), 3), (3, 1)).sum(1)
 
-    assert "such as (1, 4)" in check_layouts(in_blocks_of_eight, torch.randn(6, 4)).unjudged[0]
-    check_layouts(grey, torch.randn(6, 3)).assert_ok()
+    assert "such as (1, 4)" in check_layouts(in_blocks_of_eight, randn(6, 4)).unjudged[0]
+    check_layouts(grey, randn(6, 3)).assert_ok()
 
 
 class Average(nn.Module):

@@ -21,7 +21,7 @@ from pyops.check.judge import check_tolerance, precision_of
 from pyops.check.long import LongTensors
 from pyops.check.poison import Poison, packed
 from pyops.check.promise import Layouts, Promise
-from pyops.check.rehearsal import IndexingRehearsal, strands_indices
+from pyops.check.rehearsal import rehearsing, strands_indices
 from pyops.check.report import Finding, Report, counted, first_line, name_of
 from pyops.check.sweep import Change, Failure, Kind, Sweep, is_huge, is_unsupported
 from pyops.check.target import HAS_NO_STRIDES, Argument, Target, check_callable
@@ -120,6 +120,11 @@ REORDERING = Family.PERMUTED, Family.CHANNELS_LAST
 
 NO_BACKWARD = re.compile(r"NotImplementedError|not implemented|no autograd formula")
 
+REPEATED_INDEX = (
+    "The answer changed with an index that is {}. That is a bug, unless a kernel writes to those indices: "
+    "then any of the repeats may land last, and layouts= should leave such views out."
+)
+
 UNREPEATABLE = Finding(
     "random",
     "fn",
@@ -180,6 +185,9 @@ class _Tally:
         self.device_lost |= failure.trial.device_lost
         if is_unsupported(failure.trial.error) and not failure.mismatch:
             self.unjudged.setdefault("emulator", str(failure.trial.error))
+            return
+        if failure.may_be_a_race:
+            self.unjudged.setdefault("repeats", REPEATED_INDEX.format(label(failure.change)))
             return
         if failure.avoidable and is_huge(failure.change):
             self.untried["refused"] = (
@@ -311,7 +319,9 @@ def _schedule(whole: Sweep, given: Change, huge: bool, tally: _Tally) -> Iterato
     yield from ((loudest, change) for change in risky)
     if not (huge or all(is_free(x.device) for x in whole.example.inputs.values())):
         tally.untried["huge"] = "Offsets past 2^31 take real memory on this device: huge=True tries them."
-    elif not (tally.must_stop() or tally.has_strayed()):  # A stray write so far out could end the process.
+    elif tally.has_strayed():
+        tally.untried["huge"] = "Offsets past 2^31 were not tried: a stray write there could end the process."
+    elif not tally.must_stop():
         frugal = replace(loudest, context=lambda: Frugal().intercepting())
         # Watching its ops may send fn down another path, so the packed run is made in the same way.
         with suppress(NoRoomError):
@@ -368,8 +378,7 @@ def _cut_sweep(whole: Sweep, shapes: Mapping[str, tuple[int, ...]], tally: _Tall
     example = whole.example.cut(shapes)
     if strands_indices(whole.example, example):
         return None
-    on_gpu = any(x.is_cuda for x in example.inputs.values())
-    with IndexingRehearsal().intercepting() if on_gpu else nullcontext():
+    with rehearsing(example.inputs):
         expected = run(whole.fn, example)
     if expected.error and not isinstance(expected.error, KernelFault):
         return None
@@ -384,7 +393,7 @@ def _cut_sweep(whole: Sweep, shapes: Mapping[str, tuple[int, ...]], tally: _Tall
         trouble = "two runs on packed tensors disagreed"
     else:
         return replace(whole, example=example, expected=expected, usual={})
-    (tally.unjudged if _only_shortens(whole, shapes) and not on_gpu else tally.untried).setdefault(
+    (tally.unjudged if _only_shortens(whole, shapes) else tally.untried).setdefault(
         trouble,
         f"On some smaller shapes, such as {' and '.join(map(str, shapes.values()))}, {trouble}, so no layout "
         "was tried. If fn should take that shape, this is a bug. If not, make it raise.",

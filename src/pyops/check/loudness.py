@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from pyops.check.compare import agree, is_blank, is_inexact, widened
+from pyops.check.rehearsal import rehearsing
 from pyops.check.sweep import Sweep
 from pyops.check.trial import Ramp
 
@@ -35,14 +36,15 @@ def with_varied_integers(whole: Sweep) -> Sweep | None:
     spared = *fn.state, *fn.scratch, *whole.expected.written
     names = [name for name, x in inputs.items() if name not in spared and is_placeholder(x)]
     ramps = {name: Ramp(0, 1) for name in names if not is_inexact(inputs[name])}
-    sweep = whole.of(whole.example.ramped(ramps)) if ramps else None
+    with rehearsing(inputs):
+        sweep = whole.of(whole.example.ramped(ramps)) if ramps else None
     # If they are lengths, part of a result may now be left unwritten.
     return sweep if sweep and not (sweep.judge.unsteady() or sweep.judge.unsteady()) else None
 
 
 def is_placeholder(values: Tensor) -> bool:
-    """Whether it is all zeros or all ones. Not on a GPU, where an index out of range is fatal."""
-    return values.is_cpu and is_constant(values) and values.flatten()[0].item() in (0, 1)
+    """Whether it is all zeros or all ones."""
+    return is_constant(values) and values.flatten()[0].item() in (0, 1)
 
 
 def louder(whole: Sweep, names: list[str]) -> Iterator[Sweep]:

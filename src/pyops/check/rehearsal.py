@@ -1,9 +1,10 @@
-"""Trying a cut example, whose indices may now be out of range, without harm to the process."""
+"""Trying a changed example, whose indices may now be out of range, without harm to the process."""
 
 from __future__ import annotations
 
 import math
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from torch import Tensor
@@ -42,7 +43,12 @@ def _extents(tensor: Tensor) -> list[int]:
     return [*tensor.shape, *(math.prod(tensor.shape[dim:]) for dim in range(1, tensor.dim() - 1))]
 
 
-class IndexingRehearsal(Interceptor):
+def rehearsing(tensors: Mapping[str, Tensor]) -> AbstractContextManager[object]:
+    """Surrounds a first call on these tensors, if their indices are not the caller's own."""
+    return _IndexingRehearsal().intercepting() if any(x.is_cuda for x in tensors.values()) else nullcontext()
+
+
+class _IndexingRehearsal(Interceptor):
     """Runs each torch op that takes indices on the CPU first.
 
     Cutting a tensor can leave indices, even ones that the function holds itself, out of range. On the CPU

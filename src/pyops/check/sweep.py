@@ -61,8 +61,13 @@ class Failure:
     @property
     def has_wrapped(self) -> bool:
         """Whether the error is no refusal of offsets past 2^31, but the result of one that overflowed."""
-        on_cpu = all(x.is_cpu for x in self.sweep.example.inputs.values())
-        return on_cpu and is_huge(self.change) and bool(WRAPPED.search(first_line(self.trial.error)))
+        return is_huge(self.change) and bool(WRAPPED.search(first_line(self.trial.error)))
+
+    @property
+    def may_be_a_race(self) -> bool:
+        """Whether a kernel may have written twice to a repeated index. Only the emulator would see that."""
+        is_wrong = self.mismatch is not None and not self.reads_poison
+        return is_wrong and any(x.is_cuda for x in self.sweep.repeated_indices(self.change))
 
     @property
     def avoidable(self) -> bool:
@@ -143,7 +148,8 @@ class Sweep:
 
     def huge_changes(self) -> Iterator[Change]:
         for name, values in self.example.tensors.items():
-            if name not in self.fn.state or (name in self.fn.custom and values.dim() > 1):
+            # cuBLAS miscounts in some such weights, which would fail any layer that calls F.linear.
+            if name not in self.fn.state or (name in self.fn.custom and values.dim() > 1 and values.is_cpu):
                 yield from ({name: variant} for variant in self._promised(name, huge_variants(values.shape)))
 
     def _promised(self, name: str, choices: Iterable[Variant]) -> list[Variant]:
@@ -227,16 +233,16 @@ class Sweep:
                     return Failure(kind, name, self, change, trial, mismatch, name in unsteady)
         return None
 
+    def repeated_indices(self, change: Change) -> list[Tensor]:
+        """The tensors that `change` fills with repeats, and that may index another argument."""
+        repeated = [self.example.tensors[name] for name, variant in change.items() if variant.repeats]
+        has_others = len(self.example.inputs.keys() - self.fn.state) > 1
+        return [x for x in repeated if has_others and x.dtype in INDEX_DTYPES]
+
     def _overwrites_an_index(self, change: Change) -> bool:
         """Whether `change` repeats an index that fn writes to. Which write lands last is left open."""
-        tensors = self.example.tensors
-        indices = [
-            tensors[name] for name, x in change.items() if x.repeats and tensors[name].dtype in INDEX_DTYPES
-        ]
-        if not indices or len(self.example.inputs.keys() - self.fn.state) < 2:
+        if not self.repeated_indices(change):
             return False
-        if not all(x.is_cpu for x in indices):
-            return True  # A raw kernel may do so unseen. On the emulator, that is reported as a race.
         writes = _IndexedWrites()
         run(
             self.fn, self.example, {name: x.layout for name, x in change.items()}, context=writes.intercepting

@@ -46,9 +46,9 @@ class Target:
                     if not tensor.is_leaf:
                         continue  # An earlier forward pass left it behind.
                     own[name] = tensor
-                    if _takes_no_gaps(layer, tensor):
+                    if _takes_no_gaps(layer):
                         self.gapless.add(name)
-                    elif tensor.is_cpu and not type(layer).__module__.startswith("torch."):
+                    elif not type(layer).__module__.startswith("torch."):
                         custom.add(name)
             elif isinstance(owner, torch.optim.Optimizer):
                 self._snapshot.keep_optimizer(owner, values=True)
@@ -69,7 +69,7 @@ class Target:
         self.held = {name: x for name, x in self.tensors.items() if name not in passed}
         self.state = self.held.keys() - arguments.keys()
         self.gradients = {name: x.grad for name, x in self.tensors.items() if x.is_leaf}
-        # The state of the caller's own layers on the CPU, which gets more layouts than the rest.
+        # The state of the caller's own layers, which gets more layouts than the rest.
         self.custom = custom & self.state
         # Under no_grad, a module that fn only refers to may be one that has no backward pass.
         roots = tuple(f"{path}{end}" for path, x in given.items() if isinstance(x, nn.Module) for end in ".[")
@@ -177,12 +177,6 @@ def _tensors_of(root: nn.Module, path: str) -> Iterator[tuple[str, Tensor, nn.Mo
                 yield child_path(child_path(path, prefix), name), x, layer
 
 
-def _takes_no_gaps(layer: nn.Module, tensor: Tensor) -> bool:
-    """On the CPU, only batch norm is known to mind them. On a GPU, all of torch's layers are spared."""
-    homes = {kind.__module__ for kind in type(layer).__mro__} - {
-        nn.Module.__module__,
-        nn.ParameterList.__module__,
-    }
-    return any(
-        home.startswith("torch.nn.modules.batchnorm" if tensor.is_cpu else "torch.nn.") for home in homes
-    )
+def _takes_no_gaps(layer: nn.Module) -> bool:
+    """Of torch's own layers, only batch norm is known to mind them."""
+    return any(kind.__module__ == nn.BatchNorm1d.__module__ for kind in type(layer).__mro__)

@@ -19,6 +19,7 @@ from pyops.check.model.origins import Origin, Origins
 from pyops.check.model.replay import Call
 from pyops.check.model.sites import Site
 from pyops.check.poison import packed
+from pyops.check.rehearsal import rehearsing
 from pyops.check.report import Finding, counted
 from pyops.check.trial import Ramp
 from pyops.check.variants import shares_addresses
@@ -62,7 +63,9 @@ class Ledger:
             if self.wrong == wrong and (louder := _without_placeholders(call)):
                 passed = self.passed
                 with suppress(Exception):  # The op may have no use for such values.
-                    self._judge(louder, louder.replay({}, call.layouts), site, origins, louder.replay({}, {}))
+                    with rehearsing(louder.tensors):
+                        expected = louder.replay({}, {})
+                    self._judge(louder, louder.replay({}, call.layouts), site, origins, expected)
                 self.passed = passed - (self.wrong - wrong)
 
     def _judge(
