@@ -95,20 +95,16 @@ def _probe(
 
 
 def _compile(source: Path | str, probe: str, options: Options, target: str) -> Image:
-    """NVRTC is ten times as quick as nvcc, but takes neither host code nor the host's headers.
-
-    Its PTX also has wider addresses for shared memory. A kernel that is named may be one of a program's, so
-    it goes to nvcc if there is one, and gets the counts that the program would.
-    """
+    """NVRTC is ten times as quick as nvcc, but takes neither host code nor the host's headers."""
     options = replace(options, includes=(*options.includes, os.getcwd(), str(KERNELS)))
     file, text = (LABEL, source) if isinstance(source, str) else (source, read_source(source))
-    if not (probe and nvcc.find()):
-        with_toolkit = replace(options, includes=(*options.includes, *nvrtc.toolkit_headers()))
-        try:
-            return nvrtc.compile_text(text + probe, file, target, with_toolkit)
-        except CompileError as error:
-            if nvcc.find() is None:
-                advice = f"Host code and host headers need nvcc: {nvcc.INSTALL_NVCC}"
-                raise CompileError(f"{error}\n{advice}") from None
+    with_toolkit = replace(options, includes=(*options.includes, *nvrtc.toolkit_headers()))
+    try:
+        return nvrtc.compile_text(text + probe, file, target, with_toolkit)
+    except CompileError as error:
+        if nvcc.find() is None:
+            raise CompileError(
+                f"{error}\nHost code and host headers need nvcc: {nvcc.INSTALL_NVCC}"
+            ) from None
     text = source if isinstance(source, str) else nvcc.include_line(source)
     return nvcc.compile_text(text + probe, file, target, options)
