@@ -94,7 +94,7 @@ def assert_same_sums(actual, summed, terms):
     assert ((actual.double() - expected).abs() <= allowed)[is_finite].all()
 
 
-def check(data, call, dtype, mode, layout=None, device=DEVICE):
+def check(data, call, dtype, mode, layout=None, device=DEVICE, grad_layout=None):
     """`mode` is "forward", "indices", "train", or "train with indices"."""
     dims, lengths = len(call.windows), call.shape[len(call.leading) :]
     placed = draw_tensor(data, call.shape, dims, dtype, layout, device)
@@ -116,7 +116,7 @@ def check(data, call, dtype, mode, layout=None, device=DEVICE):
                 return reference.avg_pool_backward(grad, call.windows, *call.options)
             return reference.add_at(grad, expected_indices, lengths)
 
-        grad = draw_tensor(data, output.shape, dims, dtype, layout, device)
+        grad = draw_tensor(data, output.shape, dims, dtype, grad_layout or layout, device)
         assert_same_sums(torch.autograd.grad(output, input, grad.view)[0], handed_down, grad.view.cpu())
         grad.assert_untouched()
     placed.assert_untouched()

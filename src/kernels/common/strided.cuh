@@ -24,7 +24,7 @@ template <int Capacity, int Tensors> struct Strided {
   template <class Offset = i64, class Index>
   __device__ __forceinline__ Offsets<Tensors, Offset> offsets(Index flat) const {
     Offsets<Tensors, Offset> offsets = {};
-#pragma unroll(Capacity <= 4 ? Capacity : 1)
+#pragma unroll(Capacity <= 5 ? Capacity : 1)
     for (int dim = 0; dim < Capacity; ++dim) {
       if (dim >= int(rank)) break;
       const Index index = dims[dim].size.divmod(flat);

@@ -6,7 +6,7 @@
 // any offset and any row length. A thread takes several vectors if they are narrow, or gathered from far apart, to
 // keep enough loads in flight.
 //
-// Limits: at most 5 dims, and the output's fastest stride is 1.
+// Limits: at most 6 dims, and the output's fastest stride is 1.
 #ifndef STRIDE_BY_STRIDE_COPY_ROWS_CUH
 #define STRIDE_BY_STRIDE_COPY_ROWS_CUH
 
@@ -22,7 +22,7 @@ template <class From, class To> struct CopyRowsParams {
   i64 count;           // the number of elements
   FastDivmod length;   // the number of elements in a row
   i64 step;            // the input's stride along a row
-  Strided<4, 2> rows;  // where each row starts, in the input and in the output
+  Strided<5, 2> rows;  // where each row starts, in the input and in the output
   i64 evicts_first;    // whether the L2 cache should evict the input first
 };
 

@@ -135,6 +135,11 @@ def test_a_thread_takes_several_vectors_if_they_are_narrow_or_far_apart(
     assert (width, gathers, count) == moves
 
 
+def test_rows_take_the_six_dims_of_windows_in_a_video():
+    shape = (2, 3, 2, 3, 4, 24)
+    check("copy_rows", ordered(shape, (0, 2, 4, 1, 3, 5)), Layout(shape), PAIRS[0])
+
+
 def test_sixty_four_dims():
     shape = (2,) * 10 + (1,) * 54
     check("copy_general", ordered(shape, range(63, -1, -1)), Layout(shape), PAIRS[0])

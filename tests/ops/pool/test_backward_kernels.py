@@ -120,6 +120,28 @@ def test_the_gradient_of_a_long_stride_is_stored_in_whole_sectors():
     assert report.totals["global_store_sectors"] <= 1.3 * x.nbytes / 32
 
 
+@pytest.mark.parametrize(("kind", "dtype", "mode"), TRAININGS, ids=str)
+@settings(max_examples=12)
+@given(data=st.data())
+def test_a_channels_last_gradient_of_a_packed_input(kind, dtype, mode, data):
+    shape = data.draw(st.sampled_from([(3, 2, 1, 1), (3, 1, 1, 1)]))
+    leading = data.draw(st.sampled_from([(1, 4), (2, 12), (3, 16)]))
+    call = data.draw(calls(kind, [shape] * data.draw(st.integers(1, 3)), [4, 5, 8], leading))
+    with preferring("pool_small", "pool_small_backward"), launching(emulation=data.draw(emulations)):
+        check(data, call, dtype, mode, "packed", grad_layout="channels_last")
+
+
+@pytest.mark.parametrize("count_include_pad", [False, True])
+def test_a_channels_last_gradient_is_loaded_in_whole_sectors(count_include_pad):
+    x = torch.randn(1, 16, 16, 32, requires_grad=True)
+    with pyops.emulate():
+        y = pyops.avg_pool2d(x, 3, 1, 1, count_include_pad=count_include_pad)
+    with pyops.profile() as report:
+        y.backward(torch.randn(1, 16, 32, 16).movedim(3, 1))
+    # A warp's load of 32 floats needs 4 sectors. With a thread for each tile of a row, it would touch 32.
+    assert report.totals["global_load_sectors"] <= 4 * report.totals["global_load_requests"]
+
+
 @pytest.mark.parametrize(("size", "kernel"), [(3, "pool_small_backward"), (5, "pool_runs_backward")])
 @settings(max_examples=3)
 @given(data=st.data())

@@ -8,7 +8,7 @@
 namespace stride_by_stride::plans {
 
 struct CopyProblem : Problem {
-  static constexpr int outer_dims = 4;    // the dims that a kernel takes besides the one that it works along
+  static constexpr int outer_dims = 5;    // the dims that a kernel takes besides the one that it works along
   static constexpr int most_singles = 8;  // the widest vector that a thread puts together from single elements
   Operand input, output;
   int last = 0;                 // the output's fastest dim

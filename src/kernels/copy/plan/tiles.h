@@ -1,5 +1,5 @@
 // Chosen when: dims change places, and reading in the output's order would take under 64 bytes from one place. It
-// also takes copies of 6 dims or more, and outputs with gaps in their rows.
+// also takes copies of 7 dims or more, and outputs with gaps in their rows.
 // Example: materialize --shape 1000,600 --layout 1,0
 #ifndef STRIDE_BY_STRIDE_COPY_PLAN_TILES_H
 #define STRIDE_BY_STRIDE_COPY_PLAN_TILES_H
@@ -118,6 +118,7 @@ struct CopyTile {
 struct CopyTiles {
   static constexpr const char* name = "copy_tiles";
   static constexpr i64 long_run_bytes = 64;  // Reading this much from one place keeps the memory at full speed.
+  static constexpr i64 long_run = 16;        // A gather of narrow elements needs only this many.
 
   static bool fits(const CopyProblem& p) {
     return p.last < copy_tiles_dims && (p.count() <= largest_int || CopyTile::cheapest(p).tiles() <= largest_int);
@@ -132,7 +133,7 @@ struct CopyTiles {
     if (has_long_rows || !step || std::is_sorted(p.read_order.begin(), p.read_order.end())) return false;
     CopyTile of_a_warp(p);
     of_a_warp.grow(1, 4 * warp_size);
-    if (of_a_warp.runs(0).length * bytes < long_run_bytes) return true;
+    if (of_a_warp.runs(0).length < std::min(long_run_bytes / bytes, long_run)) return true;
     const CopyTile tile = CopyTile::cheapest(p);
     return tile.width(0) * tile.width(1) > 2;
   }

@@ -14,6 +14,7 @@ inline constexpr Template pool_planes_template = {"pool_planes", "pool/planes.cu
 struct PoolPlanes {
   static constexpr const char* name = "pool_planes";
   static constexpr i64 most_bytes = 40 << 10, usual_bytes = 16 << 10;  // in a block's batch of planes
+  static constexpr i64 resident = 8;                                   // the blocks that fill a multiprocessor
   static constexpr i64 fewest_threads = 128;                           // Teams grow until a block has this many.
   static constexpr i64 most_together = 4;                              // the planes that a thread walks at a time
 
@@ -84,7 +85,10 @@ struct PoolPlanes {
     const i64 together = most_together * bytes <= most_bytes ? most_together : 1;
 
     // A batch has groups of planes that are walked together. Some groups are abreast, and the rest take turns.
-    const i64 groups = std::clamp<i64>(usual_bytes / (together * bytes), 1, ceil_div(planes, together));
+    // Half a batch makes twice the blocks. On an H100, 8 MB of bfloat16 planes of 16x16 then take 9 us and not 10.
+    const bool fills_gpu = p.inputs() * p.dtype.bytes >= usual_bytes * resident * p.target.multiprocessors;
+    const i64 groups = std::clamp<i64>((fills_gpu ? usual_bytes : usual_bytes / 2) / (together * bytes), 1,
+                                       ceil_div(planes, together));
     const Team shared = team(p, groups * one.outputs);
     const i64 threads_per_group = one.outputs * shared.members();
     const i64 turns = ceil_div(groups, std::max<i64>(Plan::usual_threads / threads_per_group, 1));

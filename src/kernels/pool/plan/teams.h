@@ -16,7 +16,6 @@ struct PoolTeams : Anywhere {
   static constexpr i64 threads = teams_threads, loads = teams_loads_in_flight, warp = warp_size;
   static constexpr i64 fewest_taps = 48, shortest_row = 16;
   static constexpr i64 fewest_bytes_across = 64;  // Narrower loads would waste the memory's bandwidth.
-  static constexpr i64 busy_threads = 512;        // This many on each streaming multiprocessor keep the memory busy.
 
   static bool suits(const PoolProblem& p) {
     return p.taps() >= fewest_taps || (!p.has_channels() && p.axis(2).most_taps() >= shortest_row);
@@ -53,6 +52,13 @@ struct PoolTeams : Anywhere {
     return {is_whole ? whole_axis : along_rows, along, along * next_power_of_two(rows)};
   }
 
+  // Returns the threads on each streaming multiprocessor that keep the memory busy.
+  static i64 busy_threads(const PoolProblem& p, const Sharing& shared) {
+    if (p.has_channels()) return 384;  // On an H100, planes of 28x28 take 1.10 times as long with 512.
+    // A whole row costs so little to set up that several short waves beat one long one.
+    return shared.walk == whole_axis ? 4096 : 512;
+  }
+
   static void plan(const PoolProblem& p, Plan& plan) {
     const int vec = p.vec();
     const Type index = p.index();
@@ -62,10 +68,9 @@ struct PoolTeams : Anywhere {
     i64 across = next_power_of_two(std::min(items[3], warp));
 
     // A row is shared so that a warp's loads are coalesced. More workers join only to fill the GPU.
-    // A whole row costs so little to set up that several short waves beat one long one.
-    const i64 waves = shared.walk == whole_axis && !p.has_channels() ? 8 : 1;
     i64 workers = std::min(shared.along, warp / across);
-    while (workers < shared.most && windows * workers < waves * busy_threads * p.target.multiprocessors) workers *= 2;
+    while (workers < shared.most && windows * workers < busy_threads(p, shared) * p.target.multiprocessors)
+      workers *= 2;
 
     // A split takes a second launch. It is cheaper to give a block fewer channels, or even to do with half the workers.
     const i64 largest_team = threads / std::min<i64>(across, fewest_bytes_across / (vec * p.dtype.bytes));

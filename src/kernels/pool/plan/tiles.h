@@ -12,12 +12,12 @@ namespace stride_by_stride::plans {
 
 // How a thread may reach memory. An access that allows less is right too, but slower.
 struct Access {
-  bool along_channels;  // whether vectors run along the channels, or else along the rows
-  int vec;              // the channels in one access
-  int input_width;      // the columns of the input in one access
-  int output_width;     // the columns of the output and the argmax in one access
-  bool is_packed;       // whether columns lie side by side in every tensor, and there is no channels dim
-  bool fits_height;     // whether the tile is cut down for a low plane
+  bool along_channels;         // whether vectors run along the channels, or else along the rows
+  int vec;                     // the channels in one access
+  int input_width;             // the columns of the input in one access
+  int output_width;            // the columns of the output and the argmax in one access
+  bool is_packed;              // whether columns lie side by side in every tensor, and there is no channels dim
+  bool fits_height;            // whether the tile is cut down for a low plane
   bool is_transposed = false;  // whether the input's elements lie closer along the height than along the width
 };
 
@@ -66,6 +66,7 @@ inline Instance taps_of(const PoolProblem& p, const Tile& tile, int a) {
 // The members of a method that follow from those of Own, which are:
 //   tile(p, access)   the tile for an access, or none if the window is too large
 //   items(p, tile)    the number of tiles along each axis
+//   loaded            the tensor whose values it loads
 //   kernel(p, tile), params(p, items) and window_suits(p)
 template <class Own> struct TiledMethod {
   static constexpr i64 longest_reach = 64;
@@ -87,8 +88,11 @@ template <class Own> struct TiledMethod {
 
   static void plan(const PoolProblem& p, Plan& plan) {
     const Tile tile = *best_tile(p);
-    const Items items = Own::items(p, tile);
-    plan.launch(Own::kernel(p, tile), ceil_div(p.total(items), tile_threads), tile_threads, 0, Own::params(p, items));
+    const std::optional<PoolProblem> interleaved = with_planes_interleaved(p, tile);
+    const PoolProblem& walked = interleaved ? *interleaved : p;
+    const Items items = Own::items(walked, tile);
+    plan.launch(Own::kernel(p, tile), ceil_div(walked.total(items), tile_threads), tile_threads, 0,
+                Own::params(walked, items));
   }
 
  protected:
@@ -118,6 +122,35 @@ template <class Own> struct TiledMethod {
       distance += double(dim.length * dim.weight);
     }
     return distance <= double(largest_int) && p.total(Own::items(p, tile)) <= largest_int;
+  }
+
+  // A model may hand a channels-last gradient to an input that is not. Returns the dim whose planes lie side by side.
+  static std::optional<int> planes_side_by_side(const PoolProblem& p) {
+    for (int d = 0; d < p.first_axis() + 2 && !p.has_channels(); ++d) {
+      const PoolDim& dim = p.dims[d];
+      if (dim.strides[Own::loaded] == 1 && !dim.is_pooled() && !dim.weight && dim.length % 4 == 0) return d;
+    }
+    return {};
+  }
+
+  // Threads along a row would each load a sector for one element of such planes. So a few planes become the channels
+  // dim, and go to neighbouring threads. More would scatter the other tensors' accesses. Beside a row is how much
+  // longer a gradient takes with other counts.
+  static std::optional<PoolProblem> with_planes_interleaved(const PoolProblem& p, const Tile& tile) {
+    const std::optional<int> d = tile.is_packed ? std::nullopt : planes_side_by_side(p);
+    if (!d) return {};
+    const bool tile_spans_planes = *d >= p.first_axis() && tile.outputs[*d - p.first_axis()] > 1;
+    const i64 most = first_that_holds({
+        {p.argmax_bytes > 0, 4},  // bfloat16 3x3/2, with 1: 2.35; with 8: 1.14
+        {tile_spans_planes, 4},   // an average of 2/2, with 1: 1.12; with 8: 1.18
+        {true, 8},                // an average of 3x3/1, with 1: 1.81; with 4: 1.13; with 16: 1.17
+    });
+    PoolProblem split = p;
+    PoolDim &outer = split.dims[*d], &inner = split.dims.back() = outer;
+    inner.length = inner.outputs = std::gcd(outer.length, most);
+    outer.length = outer.outputs = outer.length / inner.length;
+    for (i64& stride : outer.strides) stride *= inner.length;
+    return fits_in_ints(split, tile) ? std::optional(split) : std::nullopt;
   }
 
   static std::optional<Tile> usable_tile(const PoolProblem& p, const Access& access) {

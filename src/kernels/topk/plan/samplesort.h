@@ -1,5 +1,5 @@
 // Chosen when: the result is sorted, and one block per slice would be slow. That is so for over 16,384 winners of 32
-// bits, for k over 4,096 in slices 32 times as long, and for k from about 1,400 in slices too few to fill the GPU.
+// bits, for k over 4,096 in slices 32 times as long, and for k from about 1,000 in slices too few to fill the GPU.
 // Example: topk --shape 2,100000 --k 20000
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_SAMPLESORT_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_SAMPLESORT_H
@@ -60,10 +60,11 @@ struct TopkSamplesort {
     // Narrow keys take a radix sort few passes.
     if (bytes < 4 && p.length < 5 * p.k) return false;
     const double slices_per_sm = double(p.count) / p.target.multiprocessors;
+    const i64 least_k = p.length * bytes >= 512 << 10 ? 700 : 1400;  // 8 x 182,400, 700: 24 (27)
     return (bytes >= 4 && p.k * bytes > 65536) ||    // 1,024 x 20,000, all: 451 (889); 961 x 16,086, 14,314: 329 (319)
            (p.k > 4096 && p.length >= 32 * p.k) ||   // 32 x 460,800, 12,000: 71 (106); 600 x 40,000, 5,000: 171 (152)
            (p.k >= 3000 && slices_per_sm <= 0.5) ||  // 48 x 177,703, 3,786: 48 (56)
-           (p.k >= 1400 && slices_per_sm <= 0.125);  // 6 x 626,282, 1,942: 34 (47); 256 x 131,072, 2,048: 125 (93)
+           (p.k >= least_k && slices_per_sm <= 0.125);  // 6 x 626,282, 1,942: 34 (47); 256 x 131,072, 2,048: 125 (93)
   }
 
   static Kernel sorter(const TopkProblem& p, KeyType key, bool sample) {
