@@ -77,6 +77,13 @@ def programs():
         list(pool.map(record, sorted((TESTS / "programs").glob("*.cu"))))
 
 
+def note_card(name):
+    """Each record has its own line in the README, since they can come from different cards."""
+    readme, card = RECORDED / "README.md", f"{torch.cuda.get_device_name()}, with CUDA {nvrtc.version()}"
+    others = [line for line in readme.read_text().splitlines() if not line.startswith(f"- {name}:")]
+    readme.write_text("\n".join([*others, f"- {name}: {card}\n"]))
+
+
 def main():
     recorders = {recorder.__name__: recorder for recorder in (instructions, matrices, counts, programs)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -87,14 +94,10 @@ def main():
         parser.error("torch sees no GPU")
     if options.launch:
         return launch_counted_cases()
-    RECORDED.mkdir(exist_ok=True)
     for name, recorder in recorders.items():
         if options.only in (None, name):
             recorder()
-    card = f"{torch.cuda.get_device_name()}, with CUDA {nvrtc.version()}"
-    (RECORDED / "README.md").write_text(
-        f"Written by tools/record_gpu.py on an {card}. Never edit these by hand.\n"
-    )
+            note_card(name)
 
 
 if __name__ == "__main__":
