@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -45,6 +45,12 @@ def using(emulation: Emulation | None) -> Iterator[None]:
         yield
     finally:
         _thread.emulation = before
+
+
+def following(forward: Emulation | None) -> AbstractContextManager[None]:
+    """A backward pass runs as its forward pass did, unless a profile is open and must count it."""
+    now = _thread.emulation
+    return using(now if now and now.profiles else forward)
 
 
 @contextmanager

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 
@@ -46,6 +48,21 @@ def test_a_good_kernel_has_no_marks_and_profiles_nest(device):
     assert " ^ " not in str(inner)
     assert outer.totals == {name: 2 * count for name, count in inner.totals.items()}
     assert inner.totals["shared_load_wavefronts"] == 32
+
+
+@pytest.mark.parametrize("forward", [pyops.emulate, nullcontext])
+@pytest.mark.parametrize(
+    "op", [lambda x: pyops.max_pool2d(x, 2), lambda x: pyops.avg_pool2d(x, 2), lambda x: pyops.topk(x, 3)[0]]
+)
+def test_it_counts_a_backward_pass_whose_forward_pass_came_before(op, forward):
+    x = torch.randn(2, 3, 8, 8, requires_grad=True)
+    with forward():
+        y = op(x)
+    (expected,) = torch.autograd.grad(y, x, y.detach(), retain_graph=True)
+    with pyops.profile() as report:
+        y.backward(y.detach())
+    assert report.totals["global_store_bytes"] > 0
+    assert torch.equal(x.grad, expected)
 
 
 def test_it_counts_our_own_ops_in_both_passes(device):

@@ -10,7 +10,7 @@ from torch import Tensor
 from pyops import torch_internals
 from pyops._planner import check_storage
 from pyops.ops.tools import is_exporting_to_onnx
-from pyops.runtime import current_emulation, runs_kernels, using
+from pyops.runtime import current_emulation, following, runs_kernels
 from pyops.torch_internals import SingleLevelAutograd, dispatcher_is_idle, is_plain
 
 Function = Callable[..., Any]
@@ -109,10 +109,12 @@ def _register_gradient(
         save(ctx, inputs, output)
 
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        if ctx.emulation is not current_emulation():
-            with using(ctx.emulation):
-                return backward(ctx, *grads)
-        return None if grads[0] is None else gradient(ctx, *grads), *ctx.no_gradients
+        if grads[0] is None:
+            return None, *ctx.no_gradients
+        if ctx.emulation is current_emulation():
+            return gradient(ctx, *grads), *ctx.no_gradients
+        with following(ctx.emulation):
+            return gradient(ctx, *grads), *ctx.no_gradients
 
     autograd = torch_internals.SINGLE_LEVEL
     if autograd is None:

@@ -117,7 +117,7 @@ def test_the_gradient_of_a_long_stride_is_stored_in_whole_sectors():
     with pyops.profile() as report:
         y.backward(torch.ones_like(y))
     # A warp's store starts anywhere in a sector, so its 128 bytes may touch five.
-    assert report.totals["global_store_sectors"] <= 1.3 * x.nbytes / 32
+    assert 0 < report.totals["global_store_sectors"] <= 1.3 * x.nbytes / 32
 
 
 @pytest.mark.parametrize(("kind", "dtype", "mode"), TRAININGS, ids=str)
@@ -139,7 +139,7 @@ def test_a_channels_last_gradient_is_loaded_in_whole_sectors(count_include_pad):
     with pyops.profile() as report:
         y.backward(torch.randn(1, 16, 32, 16).movedim(3, 1))
     # A warp's load of 32 floats needs 4 sectors. With a thread for each tile of a row, it would touch 32.
-    assert report.totals["global_load_sectors"] <= 4 * report.totals["global_load_requests"]
+    assert 0 < report.totals["global_load_sectors"] <= 4 * report.totals["global_load_requests"]
 
 
 @pytest.mark.parametrize(("size", "kernel"), [(3, "pool_small_backward"), (5, "pool_runs_backward")])

@@ -18,7 +18,7 @@ from pyops.ops import tools
 from pyops.ops.pool import arguments, binding
 from pyops.ops.pool.rule import Rule
 from pyops.ops.tensors import check_dtype, check_tensor
-from pyops.runtime import current_emulation, using
+from pyops.runtime import current_emulation, following
 from pyops.torch_internals import dispatcher_is_idle, is_disguised, unwrapped_apply
 
 Window = tuple[Any, ...]  # a fixed window's five arguments, or `output_size` alone, as the user spelled them
@@ -60,7 +60,7 @@ class Pooling(torch.autograd.Function):
             except ArgumentError:
                 pass
         *layout, rule, average = ctx.call
-        with using(ctx.emulation):
+        with following(ctx.emulation):
             if average is None:
                 return binding.max_pool_backward(grad, argmax, *layout, *rule), None
             return binding.avg_pool_backward(grad, *average, *layout, *rule), None
