@@ -458,3 +458,13 @@ def test_a_weight_that_starts_as_zeros_hides_nothing(read, zero):
     inputs[zero].zero_()
     report = check_ops(Adapter.apply, *inputs)
     assert report.ok == (read is torch.clone)
+
+
+def test_an_error_that_only_varied_values_reach_is_no_pass():
+    class SkipsZeros(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, weight):
+            return x.view(-1) * weight if weight.any() else weight.clone()
+
+    report = check_ops(SkipsZeros.apply, torch.randn(4, 3).t(), torch.zeros(12))
+    assert "raised RuntimeError when it was repeated" in report.unjudged[0]

@@ -260,6 +260,24 @@ def test_an_expanded_index_is_compared_unless_it_is_written_to(where):
     check_layouts(scatter, x, index, layouts={1: "broadcast"}).assert_ok()
 
 
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda y, index: y * F.one_hot(index, 6).sum(-1),
+        lambda y, index: y.topk(2)[0],  # Its backward pass scatters.
+        lambda y, index: y.index_put((index > 9,), torch.tensor(0.0)),
+        lambda y, index: y.index_put((torch.arange(len(y)), index[:, 0] * 0), torch.tensor(0.0)),
+    ],
+)
+def test_a_scatter_that_writes_each_element_once_excuses_nothing(then):
+    def wrong(x, index):
+        return then(x[: len(index), : index.shape[1]] if index.stride(1) == 0 else x.gather(0, index), index)
+
+    x, index = torch.randn(6, 5, requires_grad=True), torch.arange(20).view(4, 5) * 5 % 6
+    assert check_layouts(wrong, x, index).findings[0].kind == "wrong values"
+    check_layouts(lambda x, index: then(x.gather(0, index), index), x, index).assert_ok()
+
+
 def test_a_missing_mask_that_the_example_hides_is_no_pass():
     def in_blocks_of_eight(x):
         flat = x.contiguous().view(-1)

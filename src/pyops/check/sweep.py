@@ -11,10 +11,11 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pyops.check.compare import agree, differing, is_inexact
-from pyops.check.internals import Interceptor, Op
+from pyops.check.internals import Interceptor, Op, flat_tensors
 from pyops.check.judge import Judge, Mismatch, Observed, Precision
 from pyops.check.poison import INDEX_DTYPES, Poison
 from pyops.check.promise import Promise
@@ -254,9 +255,21 @@ class _IndexedWrites(Interceptor):
     seen = False
 
     def intercept(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        named = op.by_name(args, kwargs)
-        self.seen |= bool(OVERWRITES.search(op.name)) and not named.get("accumulate")
+        if OVERWRITES.search(op.name):
+            self.seen |= op.namespace != "aten" or _writes_twice(op.by_name(args, kwargs))
         return op.call(*args, **kwargs)
+
+
+def _writes_twice(arguments: Mapping[str, Any]) -> bool:
+    """Whether a call of scatter or its kin may send two values to one element. `one_hot`'s doesn't."""
+    indices = flat_tensors([arguments.get("index"), arguments.get("indices")])
+    indices = [x for x in indices if x.dtype in INDEX_DTYPES and x.numel()]
+    if not indices or arguments.get("accumulate"):
+        return False
+    if (dim := arguments.get("dim")) is not None and indices[0].dim() > 1:
+        return bool((indices[0].sort(dim).values.diff(dim=dim) == 0).any())
+    places = torch.stack(torch.broadcast_tensors(*indices), -1).reshape(-1, len(indices))
+    return len(places.unique(dim=0)) < len(places)
 
 
 def is_huge(change: Change) -> bool:

@@ -54,19 +54,27 @@ class Ledger:
         wrong = self.wrong
         try:
             why = self._judge(call, observed, site, origins, expected or call.replay({}, {}))
+            if not why and call.name in self.own:
+                self.own[call.name].add(site.phase)
+                if self.wrong == wrong:
+                    self._judge_with_varied_values(call, site, origins)
         except Exception as error:
             why = f"raised {type(error).__name__} when it was repeated"
         if why:
             self.pass_over(call.name, why)
-        elif call.name in self.own:
-            self.own[call.name].add(site.phase)
-            if self.wrong == wrong and (louder := _without_placeholders(call)):
-                passed = self.passed
-                with suppress(Exception):  # The op may have no use for such values.
-                    with rehearsing(louder.tensors):
-                        expected = louder.replay({}, {})
-                    self._judge(louder, louder.replay({}, call.layouts), site, origins, expected)
-                self.passed = passed - (self.wrong - wrong)
+
+    def _judge_with_varied_values(self, call: Call, site: Site, origins: Mapping[str, Origin]) -> None:
+        """Judge a call again, if zeros or ones could have hidden a bug. It still counts as one call."""
+        if not (varied := _without_placeholders(call)):
+            return
+        try:
+            with rehearsing(varied.tensors):
+                expected = varied.replay({}, {})
+        except Exception:
+            return  # The op has no use for such values, in any layout.
+        observed, passed, wrong = varied.replay({}, call.layouts), self.passed, self.wrong
+        self._judge(varied, observed, site, origins, expected)
+        self.passed = passed - (self.wrong - wrong)
 
     def _judge(
         self,
