@@ -24,7 +24,7 @@ template <class R> struct PoolSmallParams {
 // The template parameters, here and in the steps below:
 //   R        the reduction: Max, MaxWithArgmax or Sum. It covers R::vec channels.
 //   D, H, W  the Taps along depth, height and width: the window, and how many outputs a tile has
-//   Read     the columns in one load, which is over 1 only where there is no channels dim
+//   Read     the columns in one load, which is over 1 only where they lie side by side
 //   Write    the columns in one store, likewise
 //   Packed   whether columns lie side by side in every tensor, so that a row needs only one address
 //   CacheHint  whether the loads carry an L2 cache policy

@@ -59,7 +59,7 @@ __device__ __forceinline__ void add_scaled(Sum<T, Vec>& sum, const Vector<acc_t<
 // Vec      the channels that a thread takes
 // Argmax   the saved argmax's type: u8 or i64, or NoArgmax for an average
 // D, H, W  the Taps along depth, height and width. The tile has D::advance x H::advance x W::advance inputs.
-// Read     the columns in one load, which is over 1 only where there is no channels dim
+// Read     the columns in one load, which is over 1 only where they lie side by side
 // Write    the columns in one store, likewise
 // Packed   whether columns lie side by side in every tensor, so that a row needs only one address
 template <class T, int Vec, class Argmax, class D, class H, class W, int Read, int Write, bool Packed>

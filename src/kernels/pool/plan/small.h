@@ -1,6 +1,6 @@
 // Chosen when: the window is fixed, is not the whole input, and is at most 16 taps wide. The limit is 32 if it hardly
 // overlaps, or is part of one row, unless that is long and not aligned. It is 64 in an aligned row of narrow elements,
-// and in a row whose windows hardly overlap and save an argmax.
+// and in a row that saves an argmax, if at most three windows cover an input.
 // Example: max_pool2d --shape 4,16,56,56 --kernel-size 3 --stride 2 --padding 1
 #ifndef STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
 #define STRIDE_BY_STRIDE_POOL_PLAN_SMALL_H
@@ -14,7 +14,7 @@ inline constexpr Template pool_small_template = {"pool_small", "pool/small.cuh"}
 
 struct PoolSmall : TiledMethod<PoolSmall> {
   static constexpr const char* name = "pool_small";
-  static constexpr auto loaded = PoolProblem::Input;
+  static constexpr auto loaded_tensor = PoolProblem::Input;
   static constexpr i64 most_under_a_tile = 1024, tallest = 8, long_row = 1024;
   static constexpr i64 bytes_in_flight = 16;     // what each thread must be loading to keep the memory busy
   static constexpr double most_unrolled = 1024;  // More unrolled code takes the compiler over a second or two.
@@ -27,12 +27,12 @@ struct PoolSmall : TiledMethod<PoolSmall> {
     const bool by_elements = vector == 1 && is_flat && width.length >= long_row && width.kernel > width.stride;
     const bool in_eights = vector == 8 && is_flat && !p.argmax_bytes;
     const bool is_one_row = p.axis(1).kernel == 1, hardly_overlaps = width.kernel <= 4 * width.stride;
-    const bool is_sparse = width.kernel <= 3 * width.stride;
+    const bool few_cover = width.kernel <= 3 * width.stride;
     return first_that_holds({
         {by_elements && width.stride * p.dtype.bytes % 32 == 0, 16},  // 24/8: 1.88 | 1.20
         {by_elements && sharing(width) == 8, 16},                     // 15/1: 1.22;  23/1: 1.49 | 1.03
         {in_eights && width.stride > 1, 64},                          // float16 47/2: 1.00 | 1.48
-        {is_flat && p.argmax_bytes && is_sparse, 64},                 // 48/24 with indices: 1.19 | 1.57
+        {is_flat && p.argmax_bytes && few_cover, 64},                 // 48/24 with indices: 1.19 | 1.57
         {is_one_row, 32},                                             // 31/1: 1.02 | 1.02;  47/1: 1.06 | 1.03
         {hardly_overlaps, 32},                                        // 32x32/32: 1.34 | 2.31;  64/64: 1.29 | 1.11
         {true, 16},                                                   // 17x17/1: 1.42 | 1.04
@@ -74,7 +74,7 @@ struct PoolSmall : TiledMethod<PoolSmall> {
     return first_that_holds({
         {access.along_channels && width.dilation > 1, 1},      // 4x4/4, dilated by 3, with 2: 1.43
         {width.kernel >= 16 * width.stride && in_vectors, 8},  // 31/1, with 4: 1.07; with 16: 1.20
-        {true, ceil_div(sharing(width), 2)},                   // an average of 30/1 with an odd count, with 8: 1.45
+        {true, ceil_div(sharing(width), 2)},                   // an average of 30/1 with scalar stores, with 8: 1.45
     });
   }
 
@@ -112,12 +112,12 @@ struct PoolSmall : TiledMethod<PoolSmall> {
   }
   static i64 layers(const PoolProblem& p, const Access& access) {
     const i64 shared = sharing(p.axis(0));
-    const bool trains_channels = access.along_channels && p.argmax_bytes == 1;
+    const bool channels_with_argmax = access.along_channels && p.argmax_bytes == 1;
     return first_that_holds({
-        {is_short(p, access, 0), shared},     // bfloat16 3x3x3/1, with 2: 1.10;  3x3x3/2, with 1: 1.13
-        {shared > 2, 2},                      // channels-last 3x3x3/1, with 1: 1.06
-        {shared == 2 && trains_channels, 2},  // bfloat16 3x3x3/2, with 1: 1.13
-        {true, 1},                            // channels-last 3x3x3/2, with 2: 1.08
+        {is_short(p, access, 0), shared},          // bfloat16 3x3x3/1, with 2: 1.10;  3x3x3/2, with 1: 1.13
+        {shared > 2, 2},                           // channels-last 3x3x3/1, with 1: 1.06
+        {shared == 2 && channels_with_argmax, 2},  // bfloat16 3x3x3/2, with 1: 1.13
+        {true, 1},                                 // channels-last 3x3x3/2, with 2: 1.08
     });
   }
   static i64 fewest_rows(const PoolProblem& p, const Access& access) {

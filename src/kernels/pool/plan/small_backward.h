@@ -15,7 +15,7 @@ inline constexpr Template pool_small_backward_template = {"pool_small_backward",
 // A thread owns the inputs from the start of its first window to the start of the next thread's.
 struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
   static constexpr const char* name = "pool_small_backward";
-  static constexpr auto loaded = PoolProblem::Output;
+  static constexpr auto loaded_tensor = PoolProblem::Output;
   static constexpr i64 most_unrolled = 256;  // More unrolled taps take the compiler over a second or two.
 
   static i64 taps(const PoolProblem& p) { return p.axis(0).kernel * p.axis(1).kernel * p.axis(2).kernel; }
@@ -67,7 +67,7 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
   }
 
   // Returns the most inputs in a tile that still gains from twice the rows.
-  static i64 small_tile(const PoolProblem& p, const Access& access) {
+  static i64 most_inputs_to_double(const PoolProblem& p, const Access& access) {
     const bool shares_rows = access.along_channels && !p.averages && sharing(p.axis(1)) >= 4;
     return first_that_holds({
         {shares_rows, 16},                               // bfloat16 3x3/1, with half the rows: 1.10
@@ -91,7 +91,7 @@ struct PoolSmallBackward : TiledMethod<PoolSmallBackward> {
     // Add rows while the tile is very small.
     i64 rows = 1, tallest = height.kernel > 1 || sharing(width) < 8 ? 4 : 1;
     if (access.along_channels) tallest = std::min(tallest, next_power_of_two(most_unrolled / (taps(p) * vec) + 1) / 2);
-    while (rows < tallest && rows * columns * cell * vec <= small_tile(p, access)) rows *= 2;
+    while (rows < tallest && rows * columns * cell * vec <= most_inputs_to_double(p, access)) rows *= 2;
     return Tile{{1, no_taller_than(rows, height, access), columns},
                 int(vec),
                 int(std::min<i64>(access.output_width, columns)),

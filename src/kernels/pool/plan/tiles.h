@@ -66,7 +66,7 @@ inline Instance taps_of(const PoolProblem& p, const Tile& tile, int a) {
 // The members of a method that follow from those of Own, which are:
 //   tile(p, access)   the tile for an access, or none if the window is too large
 //   items(p, tile)    the number of tiles along each axis
-//   loaded            the tensor whose values it loads
+//   loaded_tensor     the tensor whose values it loads
 //   kernel(p, tile), params(p, items) and window_suits(p)
 template <class Own> struct TiledMethod {
   static constexpr i64 longest_reach = 64;
@@ -128,7 +128,7 @@ template <class Own> struct TiledMethod {
   static std::optional<int> planes_side_by_side(const PoolProblem& p) {
     for (int d = 0; d < p.first_axis() + 2 && !p.has_channels(); ++d) {
       const PoolDim& dim = p.dims[d];
-      if (dim.strides[Own::loaded] == 1 && !dim.is_pooled() && !dim.weight && dim.length % 4 == 0) return d;
+      if (dim.strides[Own::loaded_tensor] == 1 && !dim.is_pooled() && !dim.weight && dim.length % 4 == 0) return d;
     }
     return {};
   }

@@ -1,5 +1,5 @@
 // Chosen when: the result is sorted, and one block per slice would be slow. That is so for over 16,384 winners of 32
-// bits, for k over 4,096 in slices 32 times as long, and for k from about 1,000 in slices too few to fill the GPU.
+// bits, for k over 4,096 in slices 32 times as long, and in slices too few to fill the GPU, for k as low as 700.
 // Example: topk --shape 2,100000 --k 20000
 #ifndef STRIDE_BY_STRIDE_TOPK_PLAN_SAMPLESORT_H
 #define STRIDE_BY_STRIDE_TOPK_PLAN_SAMPLESORT_H
