@@ -146,6 +146,16 @@ def test_values_are_not_compared_across_two_ways_of_drawing():
     assert "other random ops" in report.unjudged[0]
 
 
+def test_attention_that_draws_in_another_way_is_no_pass():
+    # On a GPU, torch picks its attention kernel by layout, and each drops other elements.
+    @torch.library.custom_op("options::attention", mutates_args=(), tags=torch.Tag.nondeterministic_seeded)
+    def fused(x: torch.Tensor) -> torch.Tensor:
+        return F.dropout(x)
+
+    report = check_layouts(lambda x: fused(x) if x.is_contiguous() else F.dropout(2 * x), randn(3, 4))
+    assert "other random ops" in report.unjudged[0]
+
+
 def test_a_generator_argument_is_reseeded():
     generator = torch.Generator(DEVICE).manual_seed(1)
     state = generator.get_state()

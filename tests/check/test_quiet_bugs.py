@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+import pyops
 from pyops import check_layouts, check_ops, find_copies
 from pyops.check import internals
 from tests.check.planted import BadWeightGradient
@@ -260,6 +261,11 @@ def test_an_expanded_index_is_compared_unless_it_is_written_to(where):
     check_layouts(scatter, x, index, layouts={1: "broadcast"}).assert_ok()
 
 
+@torch.library.custom_op("quiet::scatter_by_name", mutates_args=())
+def scatter_by_name(index: torch.Tensor) -> torch.Tensor:
+    return index.float()
+
+
 @pytest.mark.parametrize(
     "then",
     [
@@ -267,15 +273,27 @@ def test_an_expanded_index_is_compared_unless_it_is_written_to(where):
         lambda y, index: y.topk(2)[0],  # Its backward pass scatters.
         lambda y, index: y.index_put((index > 9,), torch.tensor(0.0)),
         lambda y, index: y.index_put((torch.arange(len(y)), index[:, 0] * 0), torch.tensor(0.0)),
+        lambda y, index: y.scatter_reduce(1, index * 0, y.flip(1), "sum"),
+        lambda y, index: y.scatter(1, index * 0, 1.0),
+        lambda y, index: F.max_unpool1d(*F.max_pool1d(y, 2, return_indices=True), 2),
+        lambda y, index: pyops.max_unpool1d(*pyops.max_pool1d(y, 2, return_indices=True), 2),
+        lambda y, index: y + scatter_by_name(index),
     ],
 )
-def test_a_scatter_that_writes_each_element_once_excuses_nothing(then):
+def test_a_scatter_with_only_one_right_answer_excuses_nothing(then):
     def wrong(x, index):
         return then(x[: len(index), : index.shape[1]] if index.stride(1) == 0 else x.gather(0, index), index)
 
     x, index = torch.randn(6, 5, requires_grad=True), torch.arange(20).view(4, 5) * 5 % 6
     assert check_layouts(wrong, x, index).findings[0].kind == "wrong values"
     check_layouts(lambda x, index: then(x.gather(0, index), index), x, index).assert_ok()
+
+
+def test_unpooling_may_keep_any_of_the_values_that_share_an_index():
+    def unpool(x, index):
+        return F.max_unpool1d(x if index.stride(1) else x.flip(1), index, 2)
+
+    check_layouts(unpool, torch.randn(3, 4), torch.arange(12).view(3, 4) % 8).assert_ok()
 
 
 def test_a_missing_mask_that_the_example_hides_is_no_pass():

@@ -173,10 +173,10 @@ class _Tally:
             except NoRoomError as error:
                 self.untried["huge"] = f"Some offsets past 2^31 were not tried: {error}."
                 continue
-            if ops := sweep.other_draws:
-                # torch picks a kernel for attention by layout, and each draws in its own way.
-                notes = self.untried if any("attention" in op for op in ops) else self.unjudged
-                notes["draws"] = "Values were not compared in layouts for which fn ran other random ops."
+            if sweep.drew_otherwise:
+                self.unjudged["draws"] = (
+                    "Values were not compared in layouts for which fn ran other random ops."
+                )
             self.layouts += 1
             self.shapes.add(tuple(x.shape for x in sweep.example.inputs.values()))
             self.excused += sweep.judge.excused > before

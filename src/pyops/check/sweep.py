@@ -31,7 +31,7 @@ Change = dict[str, Variant]
 # A huge view has no negative stride or offset, and no index into it is out of range. A refusal may quote
 # the least int32.
 WRAPPED = re.compile(r"(?<![\w.])-(?!2147483648\b)\d{9,}|^IndexError.*out of (bounds|range)")
-OVERWRITES = re.compile(r"scatter(?!_add)|(^|_)put(_|$)|index_copy|unpool")
+OVERWRITES = re.compile(r"scatter(?!_add)|(^|_)put(_|$)|index_copy|unpool(?!.*backward)")
 
 
 class Kind(Enum):
@@ -96,7 +96,7 @@ class Sweep:
     compares_values: bool = True
     strays_anyway: frozenset[str] = frozenset()
     context: Callable[[], AbstractContextManager[object]] = nullcontext  # It surrounds each call.
-    other_draws: tuple[str, ...] = field(default=(), init=False)  # both runs' random ops, if they differed
+    drew_otherwise: bool = field(default=False, init=False)  # whether some layout ran other random ops
 
     @functools.cached_property
     def judge(self) -> Judge:
@@ -190,7 +190,7 @@ class Sweep:
             if name not in self.strays_anyway
         ][:1]
         if not last.error and last.random_ops != sweep.expected.random_ops:
-            self.other_draws = (*last.random_ops, *sweep.expected.random_ops)
+            self.drew_otherwise = True
         elif self.compares_values and not last.device_lost and (wrong := sweep.wrong_result(change, trials)):
             return [wrong, *strays]
         if isinstance(last.error, NoRoomError):
@@ -255,8 +255,9 @@ class _IndexedWrites(Interceptor):
     seen = False
 
     def intercept(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if OVERWRITES.search(op.name):
-            self.seen |= op.namespace != "aten" or _writes_twice(op.by_name(args, kwargs))
+        # The name of somebody else's op doesn't say what it writes.
+        if op.namespace in ("aten", "pyops") and OVERWRITES.search(op.name):
+            self.seen |= _writes_twice(op.by_name(args, kwargs))
         return op.call(*args, **kwargs)
 
 
@@ -264,9 +265,13 @@ def _writes_twice(arguments: Mapping[str, Any]) -> bool:
     """Whether a call of scatter or its kin may send two values to one element. `one_hot`'s doesn't."""
     indices = flat_tensors([arguments.get("index"), arguments.get("indices")])
     indices = [x for x in indices if x.dtype in INDEX_DTYPES and x.numel()]
-    if not indices or arguments.get("accumulate"):
+    if not indices or arguments.get("accumulate") or arguments.get("reduce") or "value" in arguments:
         return False
-    if (dim := arguments.get("dim")) is not None and indices[0].dim() > 1:
+    dim = arguments.get("dim")
+    # Unpooling's indices start anew in each plane.
+    if plane := arguments.get("output_size") or arguments.get("lengths"):
+        indices, dim = [indices[0].flatten(-len(plane))], -1
+    if dim is not None and indices[0].dim() > 1:
         return bool((indices[0].sort(dim).values.diff(dim=dim) == 0).any())
     places = torch.stack(torch.broadcast_tensors(*indices), -1).reshape(-1, len(indices))
     return len(places.unique(dim=0)) < len(places)
