@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import weakref
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -468,3 +469,38 @@ def test_an_error_that_only_varied_values_reach_is_no_pass():
 
     report = check_ops(SkipsZeros.apply, torch.randn(4, 3).t(), torch.zeros(12))
     assert "raised RuntimeError when it was repeated" in report.unjudged[0]
+
+
+def test_a_result_that_is_unsteady_only_with_varied_values_is_no_pass():
+    class Drifts(torch.autograd.Function):
+        calls = 0
+
+        @staticmethod
+        def forward(ctx, x, weight):
+            Drifts.calls += 1
+            return x * weight * Drifts.calls
+
+    report = check_ops(Drifts.apply, torch.randn(4, 3).t(), torch.zeros(4))
+    assert "does not repeat itself" in report.unjudged[0]
+
+
+def test_an_op_that_makes_nan_of_varied_values_passes():
+    class Root(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, weight):
+            return x * (-weight).sqrt()
+
+    check_ops(Root.apply, torch.randn(4, 3).t(), torch.zeros(4)).assert_ok()
+
+
+def test_a_strided_tensor_inside_an_object_is_no_pass():
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, weight, batch):
+            return batch.x.as_strided((3, 4), (4, 1)) * weight
+
+    def step(x, weight):
+        return Scale.apply(weight, SimpleNamespace(x=x))
+
+    assert "batch.x" in check_ops(step, torch.randn(4, 3).t(), torch.randn(4)).unjudged[0]
+    check_ops(step, torch.randn(3, 4), torch.randn(4)).assert_ok()

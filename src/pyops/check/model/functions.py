@@ -22,7 +22,7 @@ from pyops.check.model.origins import Origin, is_unusual
 from pyops.check.model.replay import Call
 from pyops.check.model.sites import Site
 from pyops.check.model.step import autocast_dtypes
-from pyops.check.nesting import tensors_in
+from pyops.check.nesting import map_tensors, tensors_in, walk
 from pyops.check.randomness import RandomState
 from pyops.check.trial import RESULT, gradient_name
 
@@ -57,6 +57,8 @@ class FunctionChecker:
         tensors = {
             path: x for name, value in arguments.items() for path, x in tensors_in(value, name).items()
         }
+        if held := _unusual_in_objects(arguments):
+            self._ledger.pass_over(function.__name__, f"gets {held}, which is not packed, in an object")
         inputs = [name for name in tensors if name in arguments]  # Autograd sees no nested tensor.
         tensors = {name: x for name, x in tensors.items() if is_plain(x)}
         call = Call(function.__name__, function, arguments, len(args), list(arguments), writable=set(tensors))
@@ -163,6 +165,13 @@ class FunctionChecker:
 def _is_fixed_sparse(tensor: Tensor) -> bool:
     """Whether it is sparse and takes no gradient, as a graph's edges do. A repeat can share it."""
     return tensor.layout not in (torch.strided, torch.jagged) and not tensor.requires_grad
+
+
+def _unusual_in_objects(arguments: Mapping[str, Any]) -> str | None:
+    """The path of an unusual tensor that a repeat can't swap for a packed copy, if there is one."""
+    rest = map_tensors(dict(arguments), lambda *_: None)
+    found = (each for name, value in rest.items() for each in walk(value, name))
+    return next((path for path, x in found if is_plain(x) and is_unusual(x)), None)
 
 
 def _each(result: object) -> tuple[Any, ...]:

@@ -24,6 +24,8 @@ from pyops.check.report import Finding, counted
 from pyops.check.trial import Ramp
 from pyops.check.variants import shares_addresses
 
+BLANK = "gives only NaN or infinity"
+
 
 class Ledger:
     def __init__(self, origins: Origins, tolerance: float | None) -> None:
@@ -57,24 +59,25 @@ class Ledger:
             if not why and call.name in self.own:
                 self.own[call.name].add(site.phase)
                 if self.wrong == wrong:
-                    self._judge_with_varied_values(call, site, origins)
+                    why = self._judge_with_varied_values(call, site, origins)
         except Exception as error:
             why = f"raised {type(error).__name__} when it was repeated"
         if why:
             self.pass_over(call.name, why)
 
-    def _judge_with_varied_values(self, call: Call, site: Site, origins: Mapping[str, Origin]) -> None:
+    def _judge_with_varied_values(self, call: Call, site: Site, origins: Mapping[str, Origin]) -> str | None:
         """Judge a call again, if zeros or ones could have hidden a bug. It still counts as one call."""
         if not (varied := _without_placeholders(call)):
-            return
+            return None
         try:
             with rehearsing(varied.tensors):
                 expected = varied.replay({}, {})
         except Exception:
-            return  # The op has no use for such values, in any layout.
+            return None  # The op has no use for such values, in any layout.
         observed, passed, wrong = varied.replay({}, call.layouts), self.passed, self.wrong
-        self._judge(varied, observed, site, origins, expected)
+        why = self._judge(varied, observed, site, origins, expected)
         self.passed = passed - (self.wrong - wrong)
+        return None if why == BLANK else why  # Varied values may lie outside its domain.
 
     def _judge(
         self,
@@ -95,7 +98,7 @@ class Ledger:
             return "does not repeat itself on packed copies"
         if mismatch is None:
             if any(is_blank(x) for name, x in observed.items() if not is_blank(call.tensors.get(name))):
-                return "gives only NaN or infinity"
+                return BLANK
             self.passed += 1
             return None
         key = call.name, site.line, site.backward
