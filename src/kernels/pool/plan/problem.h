@@ -109,6 +109,7 @@ struct PoolProblem : Problem {
   const PoolDim& axis(int number) const { return dims[first_axis() + number]; }
   const PoolDim& channels() const { return dims.back(); }
   bool has_channels() const { return channels().length > 1; }
+  bool has_indices() const { return argmax_bytes == 8; }
   bool is_fixed() const { return axis(0).kernel && axis(1).kernel && axis(2).kernel; }
 
   i64 inputs() const { return product_of(&PoolDim::length); }
@@ -286,7 +287,7 @@ struct PoolProblem : Problem {
       PoolDim dim =
           d < leading ? PoolDim::unpooled(input.sizes[d]) : pooling.dim(d - leading, input.sizes[d], output.sizes[d]);
       dim.strides = {input.strides[d], output.strides[d], argmax.strides[d]};
-      dim.weight = d >= leading && argmax_bytes == 8;
+      dim.weight = d >= leading && has_indices();
       for (int faster = d + 1; faster < input.rank(); ++faster) dim.weight *= input.sizes[faster];
       if (!dims.empty() && join(dims.back(), dim)) continue;
       if (dim.is_pooled() || dim.length > 1) dims.push_back(dim);

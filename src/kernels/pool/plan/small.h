@@ -70,7 +70,7 @@ struct PoolSmall : TiledMethod<PoolSmall> {
   // Returns the columns that are worth making together, for the inputs that they share.
   static i64 sharing_columns(const PoolProblem& p, const Access& access) {
     const PoolDim& width = p.axis(2);
-    const bool in_vectors = access.input_width > 1 && access.output_width > 1 && p.argmax_bytes != 8;
+    const bool in_vectors = access.input_width > 1 && access.output_width > 1 && !p.has_indices();
     return first_that_holds({
         {access.along_channels && width.dilation > 1, 1},      // 4x4/4, dilated by 3, with 2: 1.43
         {width.kernel >= 16 * width.stride && in_vectors, 8},  // 31/1, with 4: 1.07; with 16: 1.20
@@ -83,8 +83,8 @@ struct PoolSmall : TiledMethod<PoolSmall> {
   static i64 read_width(const PoolProblem& p, const Access& access) {
     const i64 stride = p.axis(2).stride;
     const i64 most_columns = first_that_holds({
-        {p.argmax_bytes == 8, 2},  // bfloat16 19/9 with indices, with 4: 1.22
-        {stride > 16, 2},          // 63/21, with 4: 1.69
+        {p.has_indices(), 2},  // bfloat16 19/9 with indices, with 4: 1.22
+        {stride > 16, 2},      // 63/21, with 4: 1.69
         {true, std::max(access.output_width, std::min(2 * access.output_width, 4))},
     });
     i64 read = access.input_width;
@@ -108,7 +108,7 @@ struct PoolSmall : TiledMethod<PoolSmall> {
   // Whether a window is short along an axis of a plane. A warp's loads then fall in fewer cache lines if its tiles
   // are low, and so it is better to share along the depth than along the height.
   static bool is_short(const PoolProblem& p, const Access& access, int a) {
-    return !access.along_channels && p.argmax_bytes != 8 && p.axis(a).kernel <= 3;
+    return !access.along_channels && !p.has_indices() && p.axis(a).kernel <= 3;
   }
   static i64 layers(const PoolProblem& p, const Access& access) {
     const i64 shared = sharing(p.axis(0));
@@ -132,7 +132,7 @@ struct PoolSmall : TiledMethod<PoolSmall> {
   // `loads` is the inputs under the tile. Many wide ones don't fit the registers, and so wait for memory in batches.
   static i64 most_channels(const PoolProblem& p, i64 loads) {
     return first_that_holds({
-        {p.argmax_bytes == 8, 2},                            // One store holds two indices.
+        {p.has_indices(), 2},                                // One store holds two indices.
         {loads > 32 && !p.argmax_bytes, 8 / p.dtype.bytes},  // an average of 5x5/3, with 16 bytes: 1.24
         {true, unlimited},                                   // bfloat16 3x3x3/2 in training, with 8 bytes: 1.16
     });
@@ -153,7 +153,7 @@ struct PoolSmall : TiledMethod<PoolSmall> {
     const i64 in_a_row = found.outputs[0] * wide;
     i64 fresh_bytes = found.vec * p.dtype.bytes;  // what one more output adds to the loads
     for (int a = 0; a < 3; ++a) fresh_bytes *= std::min(p.axis(a).kernel, p.axis(a).stride);
-    while (p.argmax_bytes != 8 && rows < tallest && rows * in_a_row * fresh_bytes < bytes_in_flight) rows *= 2;
+    while (!p.has_indices() && rows < tallest && rows * in_a_row * fresh_bytes < bytes_in_flight) rows *= 2;
     while (rows > 1 && rows * in_a_row * registers_per_output(p, found.vec) > most_tile_registers) rows /= 2;
     // In a small plane, a quarter of its height is enough. bfloat16 3x3/1 on 14x14, with 4 rows: 1.15
     if (is_short(p, access, 1) && rows > 2) rows = std::max<i64>(no_taller_than(4 * rows, p.axis(1), access) / 4, 2);
@@ -181,7 +181,7 @@ struct PoolSmall : TiledMethod<PoolSmall> {
   static bool uses_cache_hint(const PoolProblem& p, const Tile& tile) {
     const auto overlaps = [&](int a) { return sharing(p.axis(a)) > 1; };
     if (overlaps(0) || (!tile.is_packed && (overlaps(1) || overlaps(2)))) return false;
-    return p.axis(0).stride * p.axis(1).stride * p.axis(2).stride >= (p.argmax_bytes == 8 ? 9 : 2);
+    return p.axis(0).stride * p.axis(1).stride * p.axis(2).stride >= (p.has_indices() ? 9 : 2);
   }
 
   static Kernel kernel(const PoolProblem& p, const Tile& tile) {
