@@ -227,6 +227,7 @@ def test_a_placeholder_of_integers_is_varied(fill, dtype):
     report = check_layouts(lambda x, index: x[index.long()], x, index)
     report.assert_ok()
     assert "is constant" not in words(report)
+    assert x.is_cuda or report.notes == ()  # A GPU may have no room for the huge views.
 
 
 def test_a_placeholder_is_left_alone_if_it_indexes_one_row():
