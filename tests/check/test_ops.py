@@ -493,6 +493,18 @@ def test_an_op_that_makes_nan_of_varied_values_passes():
     check_ops(Root.apply, torch.randn(4, 3).t(), torch.zeros(4)).assert_ok()
 
 
+def test_a_strided_weight_inside_a_layer_is_no_pass():
+    class Project(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, layers):
+            return x @ layers[0].weight.as_strided((3, 4), (4, 1)).t()
+
+    layers, x = nn.Sequential(nn.Linear(4, 3)), torch.randn(2, 4)
+    check_ops(lambda x: Project.apply(x, layers), x).assert_ok()
+    layers[0].weight = nn.Parameter(torch.randn(4, 3).t())
+    assert "layers[0].weight" in check_ops(lambda x: Project.apply(x, layers), x).unjudged[0]
+
+
 def test_a_strided_tensor_inside_an_object_is_no_pass():
     class Scale(torch.autograd.Function):
         @staticmethod

@@ -42,7 +42,7 @@ class Target:
             if isinstance(owner, nn.Module):
                 self._modules[path] = owner
                 self._snapshot.keep_module(owner)
-                for name, tensor, layer in _tensors_of(owner, path):
+                for name, tensor, layer in tensors_of(owner, path):
                     if not tensor.is_leaf:
                         continue  # An earlier forward pass left it behind.
                     own[name] = tensor
@@ -107,7 +107,7 @@ class Target:
         """What lies at the paths of its tensors after a call, which may have put others there."""
         inputs, kwargs = self._passed
         now = dict(walk(inputs, "inputs")) | dict(walk(kwargs, "kwargs"))
-        now |= {name: x for path, root in self._modules.items() for name, x, _ in _tensors_of(root, path)}
+        now |= {name: x for path, root in self._modules.items() for name, x, _ in tensors_of(root, path)}
         return {name: x for name in self.tensors if is_plain(x := now.get(name))}
 
     @contextmanager
@@ -169,7 +169,7 @@ def check_callable(fn: object) -> None:
         raise TypeError(f"fn must be a function or a module, not {type(fn).__name__}")
 
 
-def _tensors_of(root: nn.Module, path: str) -> Iterator[tuple[str, Tensor, nn.Module]]:
+def tensors_of(root: nn.Module, path: str) -> Iterator[tuple[str, Tensor, nn.Module]]:
     """Parameters, buffers and plain attributes."""
     for prefix, layer in root.named_modules():
         for name, x in (own_parameters(layer) | own_buffers(layer) | vars(layer)).items():

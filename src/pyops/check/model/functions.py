@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pyops.check import internals
 from pyops.check.internals import Application, Interceptor, Op, is_plain
@@ -24,6 +24,7 @@ from pyops.check.model.sites import Site
 from pyops.check.model.step import autocast_dtypes
 from pyops.check.nesting import map_tensors, tensors_in, walk
 from pyops.check.randomness import RandomState
+from pyops.check.target import tensors_of
 from pyops.check.trial import RESULT, gradient_name
 
 
@@ -170,8 +171,10 @@ def _is_fixed_sparse(tensor: Tensor) -> bool:
 def _unusual_in_objects(arguments: Mapping[str, Any]) -> str | None:
     """The path of an unusual tensor that a repeat can't swap for a packed copy, if there is one."""
     rest = map_tensors(dict(arguments), lambda *_: None)
-    found = (each for name, value in rest.items() for each in walk(value, name))
-    return next((path for path, x in found if is_plain(x) and is_unusual(x)), None)
+    found = [each for name, value in rest.items() for each in walk(value, name)]
+    layers = [(x, path) for path, x in found if isinstance(x, nn.Module)]
+    found += [(path, x) for layer in layers for path, x, _ in tensors_of(*layer)]
+    return next((path for path, x in found if isinstance(x, Tensor) and is_unusual(x)), None)
 
 
 def _each(result: object) -> tuple[Any, ...]:
